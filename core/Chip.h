@@ -1,0 +1,52 @@
+#pragma once
+
+#include "core/Layout.h"
+#include "hotshape/element_type.h"
+
+#include <span>
+
+namespace hotshape {
+
+enum class Backend : uint8_t { Cpu, Amd, Nvidia };
+
+/// One way to compute `D[m][n] += A[m][k] * B[k][n]`.
+struct MatrixInstruction {
+  enum class Family : uint8_t { Fma, Mfma, Wmma, MmaSync, Wgmma };
+  std::string name;
+  Family family;
+  ElementType input;
+  int m, n, k;
+  /// Axis 0 is m for `a` and n for `b`, and axis 1 is k. For `d` they are m and n.
+  Layout a, b, d;
+
+  /// How many threads carry it out together.
+  int64_t threads() const { return d.count(Layout::Owner::Thread); }
+};
+
+/// A row of the chip table: all that the kernel generator knows about a target.
+struct Chip {
+  /// "gfx942", "sm_90a", or for the CPU "avx512", "avx2" and "portable".
+  std::string name;
+  Backend backend = Backend::Cpu;
+  int waveSize = 1;
+  /// Of the usual product with this chip; a device puts in its own number. Threads, on the CPU.
+  int computeUnits = 1;
+  /// The most that one block may use. On the CPU, the scratch memory of one thread.
+  int64_t sharedBytes = 0;
+  /// Of one thread: 32-bit registers on a GPU, vector registers on the CPU.
+  int registers = 0;
+  /// The widest load of one thread.
+  int vectorBytes = 16;
+  /// Best first for each input type. Plain FMA, which every chip has, is left out.
+  std::vector<MatrixInstruction> instructions;
+
+  bool isGpu() const { return backend != Backend::Cpu; }
+};
+
+std::span<const Chip> allChips();
+/// Ignores features, as in "gfx90a:sramecc+:xnack-". Throws an error that lists the known chips.
+const Chip &findChip(std::string_view name);
+/// The row with the widest vectors that this processor runs.
+const Chip &hostChip();
+
+} // namespace hotshape

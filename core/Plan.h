@@ -1,0 +1,71 @@
+#pragma once
+
+#include "core/KernelVariant.h"
+#include "core/Signature.h"
+
+#include <variant>
+
+namespace hotshape {
+
+/// The host side of a compiled program: what to launch, for all shapes at once. Its sizes are
+/// expressions over the signature's dimensions.
+struct Plan {
+  /// Identical kernels appear once.
+  struct Kernel {
+    /// Says what it does, for profiles and dumps; unique in the plan.
+    std::string name;
+    /// The text of a module that holds this one kernel, whose symbol is always `kernel`.
+    std::string source;
+    ProblemShape problem;
+  };
+
+  /// Dense elements. A temporary lives from the first launch that names it to the last.
+  struct Buffer {
+    /// A prepared buffer is written once, by `prepare`, and then serves as a constant.
+    enum class Kind : uint8_t { Input, Output, Constant, Prepared, Temporary };
+    Kind kind = Kind::Temporary;
+    /// Into the signature's inputs or outputs, or into `constants`.
+    int index = 0;
+    SizeExpr bytes;
+  };
+
+  struct Launch {
+    int kernel = 0;
+    /// Those it reads, then those it writes.
+    std::vector<int> buffers;
+    int readCount = 0;
+    /// The values of the kernel's symbols.
+    std::vector<SizeExpr> sizes;
+    /// The message for each way in which the kernel can fail.
+    std::vector<std::string> failures;
+  };
+
+  /// The call is refused with `message` unless the condition holds.
+  struct Check {
+    SizeCondition condition;
+    std::string message;
+  };
+
+  struct Select;
+  using Step = std::variant<Launch, Check, Select>;
+
+  /// Runs the first case whose conditions all hold. If there is none, refuses with `message`.
+  struct Select {
+    struct Case {
+      std::vector<SizeCondition> conditions;
+      std::vector<Step> steps;
+    };
+    std::vector<Case> cases;
+    std::string message;
+  };
+
+  Signature signature;
+  std::vector<Tensor> constants;
+  std::vector<Kernel> kernels;
+  std::vector<Buffer> buffers;
+  /// Run once at load, on constant sizes. A constant that `steps` does not name is dead after it.
+  std::vector<Launch> prepare;
+  std::vector<Step> steps;
+};
+
+} // namespace hotshape
