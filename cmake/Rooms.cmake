@@ -22,3 +22,12 @@ function(hotshape_unit_tests name)
                         "${PROJECT_BINARY_DIR}/test/bin")
   add_test(NAME ${name} COMMAND ${name}-tests --gtest_brief=1)
 endfunction()
+
+# hotshape_add_subfolders(): adds every folder below the current one that has a CMakeLists.txt.
+macro(hotshape_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  list(TRANSFORM lists REPLACE "/CMakeLists.txt" "" OUTPUT_VARIABLE subfolders)
+  foreach(subfolder IN LISTS subfolders)
+    add_subdirectory(${subfolder})
+  endforeach()
+endmacro()

@@ -1,0 +1,2 @@
+hotshape_room(dialects hotshape-core hotshape-mlir)
+hotshape_add_subfolders()

@@ -1,0 +1,1 @@
+hotshape_add_subfolders()
