@@ -1,0 +1,103 @@
+#pragma once
+
+#include "hotshape/tensor.h"
+
+#include <concepts>
+#include <filesystem>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace hotshape {
+
+/// The length of an axis: a number, the name of a dimension, or an expression over such names.
+class Size {
+public:
+  template <std::integral Integer>
+  Size(Integer number) : text_(std::to_string(number)) {}
+  /// Such as `batch` or `(length + 1) floordiv 2`. Throws if it is malformed.
+  Size(const std::string &expression);
+  Size(const char *expression) : Size(std::string(expression)) {}
+  /// The dimension with this name, whatever characters it holds.
+  static Size named(const std::string &dimension);
+
+  const std::string &str() const { return text_; }
+  /// The number, unless the size is dynamic.
+  std::optional<int64_t> fixed() const;
+  /// Throws if a dimension has no value.
+  int64_t evaluate(const std::map<std::string, int64_t> &dimensions) const;
+  bool operator==(const Size &) const = default;
+
+private:
+  std::string text_;
+};
+
+/// The values that a dimension may take, both ends included.
+struct DimensionRange {
+  static constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
+  int64_t min = 0;
+  int64_t max = kUnbounded;
+  /// Sizes that are expected to recur. They affect speed, never results.
+  std::vector<int64_t> preferred = {};
+
+  bool operator==(const DimensionRange &) const = default;
+};
+
+/// An input or output.
+struct TensorInfo {
+  std::string name;
+  ElementType type = ElementType::F32;
+  std::vector<Size> shape;
+
+  /// Such as `f32[batch, 3]`.
+  std::string typeString() const;
+  bool operator==(const TensorInfo &) const = default;
+};
+
+/// Changes that are made to a program as it is read.
+struct LoadOptions {
+  /// Sets, frees or renames the axes of the inputs with these names.
+  std::map<std::string, std::vector<Size>> shapes = {};
+  /// Bounds the dimensions with these names.
+  std::map<std::string, DimensionRange> ranges = {};
+  /// Unless empty, replaces the outputs. Each names an output or an intermediate tensor.
+  std::vector<std::string> outputs = {};
+};
+
+class ProgramIr;
+
+/// A tensor program that is not yet compiled. It never changes, so copies are cheap and any thread
+/// may use one. `ProgramBuilder` makes one from ops, and `Model` compiles one.
+class Program {
+public:
+  /// Reads a `.mlir` or `.onnx` file.
+  static Program load(const std::filesystem::path &file, const LoadOptions &options = {});
+  /// Reads MLIR text. Errors are located in `sourceName`.
+  static Program parse(std::string_view text, const LoadOptions &options = {},
+                       const std::string &sourceName = "<text>");
+  /// Reads the bytes of an ONNX model that has no external data.
+  static Program parseOnnx(std::string_view bytes, const LoadOptions &options = {});
+
+  const std::vector<TensorInfo> &inputs() const;
+  const std::vector<TensorInfo> &outputs() const;
+  const std::map<std::string, DimensionRange> &dimensions() const;
+
+  /// Runs the slow, obvious evaluator on inputs in host memory, given in the order of `inputs`.
+  std::vector<Tensor> evaluate(const std::vector<TensorView> &inputs = {}) const;
+
+  /// MLIR text, weights included, that `parse` reads back.
+  std::string str() const;
+  /// Writes `str` to a file, which appears whole or not at all.
+  void save(const std::filesystem::path &file) const;
+
+  /// For Hotshape's own use.
+  explicit Program(std::shared_ptr<const ProgramIr> ir) : ir_(std::move(ir)) {}
+  const std::shared_ptr<const ProgramIr> &ir() const { return ir_; }
+
+private:
+  std::shared_ptr<const ProgramIr> ir_;
+};
+
+} // namespace hotshape

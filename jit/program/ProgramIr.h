@@ -1,0 +1,44 @@
+// What stands behind a `Program`: `program.ir()` gives it.
+#pragma once
+
+#include "core/Signature.h"
+#include "hotshape/program.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <mutex>
+
+namespace hotshape {
+
+/// A verified module that never changes, and the context that it lives in.
+class ProgramIr {
+public:
+  /// A single-threaded context that knows every dialect of the pipeline.
+  static std::unique_ptr<mlir::MLIRContext> makeContext();
+
+  /// Throws if the module has no usable `@main`.
+  ProgramIr(std::unique_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<mlir::ModuleOp> module);
+
+  /// To be held while the module or its context is in use, clones included.
+  [[nodiscard]] std::unique_lock<std::mutex> lock() const { return std::unique_lock(mutex_); }
+  /// Clone it before running a pass.
+  mlir::ModuleOp module() const { return *module_; }
+  const Signature &signature() const { return signature_; }
+
+private:
+  friend class Program;
+
+  std::unique_ptr<mlir::MLIRContext> context_;
+  mlir::OwningOpRef<mlir::ModuleOp> module_;
+  Signature signature_;
+  std::vector<TensorInfo> inputs_, outputs_;
+  std::map<std::string, DimensionRange> dimensions_;
+  mutable std::mutex mutex_;
+};
+
+/// The public forms of a signature's parts.
+std::vector<TensorInfo> describePorts(std::span<const Port> ports);
+std::map<std::string, DimensionRange> describeDimensions(std::span<const Dimension> dimensions);
+
+} // namespace hotshape
