@@ -1,0 +1,2 @@
+find_package(Threads REQUIRED)
+hotshape_room(runtime hotshape-core Threads::Threads ${CMAKE_DL_LIBS})
