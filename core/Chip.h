@@ -11,7 +11,7 @@ enum class Backend : uint8_t { Cpu, Amd, Nvidia };
 
 /// One way to compute `D[m][n] += A[m][k] * B[k][n]`.
 struct MatrixInstruction {
-  enum class Family : uint8_t { Fma, Mfma, Wmma, MmaSync, Wgmma };
+  enum class Family : uint8_t { Mfma, Wmma, MmaSync, Wgmma };
   std::string name;
   Family family;
   ElementType input;
@@ -41,6 +41,9 @@ struct Chip {
   std::vector<MatrixInstruction> instructions;
 
   bool isGpu() const { return backend != Backend::Cpu; }
+  /// Null if there is none.
+  const MatrixInstruction *findInstruction(std::string_view wanted) const;
+  const MatrixInstruction *bestInstruction(ElementType input) const;
 };
 
 std::span<const Chip> allChips();

@@ -1,0 +1,77 @@
+#include "core/Chip.h"
+
+#include "core/ChipTable.h"
+#include "hotshape/error.h"
+
+#include <algorithm>
+
+namespace hotshape {
+namespace {
+
+constexpr int64_t kCpuScratchBytes = 4 << 20;
+
+std::vector<Chip> cpuChips() {
+  return {{"avx512", Backend::Cpu, 1, 1, kCpuScratchBytes, 32, 64},
+          {"avx2", Backend::Cpu, 1, 1, kCpuScratchBytes, 16, 32},
+          {"portable", Backend::Cpu, 1, 1, kCpuScratchBytes, 16, 16}};
+}
+
+} // namespace
+
+MatrixInstruction describeInstruction(std::string name, MatrixInstruction::Family family,
+                                      ElementType input, std::string_view a, std::string_view b,
+                                      std::string_view d) {
+  Layout left = Layout::parse(a), result = Layout::parse(d);
+  return {std::move(name),
+          family,
+          input,
+          static_cast<int>(result.extent(0)),
+          static_cast<int>(result.extent(1)),
+          static_cast<int>(left.extent(1)),
+          left,
+          Layout::parse(b),
+          result};
+}
+
+const MatrixInstruction *Chip::findInstruction(std::string_view wanted) const {
+  auto found = std::ranges::find(instructions, wanted, &MatrixInstruction::name);
+  return found == instructions.end() ? nullptr : &*found;
+}
+
+const MatrixInstruction *Chip::bestInstruction(ElementType input) const {
+  auto found = std::ranges::find(instructions, input, &MatrixInstruction::input);
+  return found == instructions.end() ? nullptr : &*found;
+}
+
+std::span<const Chip> allChips() {
+  static const std::vector<Chip> kChips = [] {
+    std::vector<Chip> chips;
+    for (const std::vector<Chip> &family : {cpuChips(), amdChips(), nvidiaChips()})
+      chips.insert(chips.end(), family.begin(), family.end());
+    return chips;
+  }();
+  return kChips;
+}
+
+const Chip &findChip(std::string_view name) {
+  std::string known;
+  for (const Chip &chip : allChips()) {
+    if (chip.name == name.substr(0, name.find(':')))
+      return chip;
+    known += (known.empty() ? "" : ", ") + chip.name;
+  }
+  throw Error("unknown chip '" + std::string(name) + "'; the known chips are " + known);
+}
+
+const Chip &hostChip() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    return findChip("avx512");
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return findChip("avx2");
+#endif
+  return findChip("portable");
+}
+
+} // namespace hotshape

@@ -1,0 +1,106 @@
+#include "core/Heuristics.h"
+#include "core/Numbers.h"
+
+#include <algorithm>
+
+namespace hotshape {
+namespace {
+
+int powerOfTwoWithin(int64_t value, int64_t least, int64_t greatest) {
+  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp(value, least, greatest)));
+}
+
+/// Enough threads to keep every compute unit's memory pipeline full.
+int64_t threadsToFill(const Chip &chip) { return int64_t{chip.computeUnits} * 1024; }
+
+Schedule chooseMap(const ScheduleRequest &request, int lanes) {
+  int64_t vectors = request.m.value * request.n.value / lanes;
+  Schedule schedule;
+  schedule.vector = lanes;
+  schedule.unitsN = vectors > threadsToFill(request.chip) ? 256 : 128;
+  schedule.tileN = schedule.unitsN * lanes * (vectors > 8 * threadsToFill(request.chip) ? 2 : 1);
+  return schedule;
+}
+
+Schedule chooseRowReduce(const ScheduleRequest &request, int lanes) {
+  int64_t rows = request.m.value * request.n.value, vectors = divideUp(request.k.value, lanes);
+  // With many rows each thread takes several vectors; with few, latency decides.
+  int64_t perThread = rows * vectors > threadsToFill(request.chip) ? 4 : 1;
+  Schedule schedule;
+  schedule.vector = lanes;
+  schedule.unitsK = powerOfTwoWithin(divideUp(vectors, perThread), 1, 512);
+  if (schedule.unitsK > request.chip.waveSize && vectors <= int64_t{4} * request.chip.waveSize)
+    schedule.unitsK = request.chip.waveSize;
+  schedule.tileM = schedule.unitsM = std::max(128 / schedule.unitsK, 1);
+  int64_t repeats = divideUp(vectors, schedule.unitsK);
+  bool fitsRegisters = request.k.exact && repeats * lanes <= 64;
+  schedule.tileK = schedule.unitsK * lanes *
+                   static_cast<int>(fitsRegisters ? repeats : std::min<int64_t>(repeats, 2));
+  if (request.trait(traits::kPasses).value == 1 && repeats > 4) {
+    schedule.unitsK = 256;
+    schedule.tileK = schedule.unitsK * lanes * 2;
+    schedule.splitK = chooseSplit(request, divideUp(rows, 4), schedule.tileK);
+  }
+  return schedule;
+}
+
+Schedule chooseColumnReduce(const ScheduleRequest &request, int lanes) {
+  int64_t vectors = divideUp(request.m.value * request.n.value, lanes), k = request.k.value;
+  Schedule schedule;
+  schedule.vector = lanes;
+  if (k > 16)
+    schedule.unitsK =
+        powerOfTwoWithin(std::min(threadsToFill(request.chip) / vectors, k / 4), 1, 32);
+  schedule.unitsN = std::max(128 / schedule.unitsK, 8);
+  schedule.tileN = schedule.unitsN * lanes;
+  int64_t repeats = divideUp(k, schedule.unitsK);
+  schedule.tileK =
+      schedule.unitsK *
+      static_cast<int>(request.k.exact && repeats <= 9 ? repeats : std::min<int64_t>(repeats, 4));
+  if (request.trait(traits::kPasses).value == 1)
+    schedule.splitK = chooseSplit(request, divideUp(vectors, int64_t{4} * schedule.unitsN),
+                                  int64_t{4} * schedule.tileK);
+  return schedule;
+}
+
+} // namespace
+
+int chooseSplit(const ScheduleRequest &request, int64_t tiles, int64_t leastDepth) {
+  int64_t split = std::min(request.chip.computeUnits / tiles, request.k.value / leastDepth);
+  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(split, 1, 512)));
+}
+
+Schedule chooseFmaContraction(const ScheduleRequest &request) {
+  auto tiles = [&](int side) {
+    return request.batch.value * divideUp(request.m.value, side) * divideUp(request.n.value, side);
+  };
+  auto bytes = static_cast<int>(byteSize(request.problem.type));
+  int side = bytes <= 4 ? 128 : 64;
+  while (side > 32 && (tiles(side) < request.chip.computeUnits ||
+                       std::min(request.m.value, request.n.value) <= side / 2))
+    side /= 2;
+  Schedule schedule;
+  schedule.tileM = schedule.tileN = side;
+  schedule.tileK = side == 128 ? 8 : 16;
+  schedule.unitsM = schedule.unitsN = side == 32 ? 8 : 16;
+  schedule.vector = request.chip.vectorBytes / std::max(bytes, 2);
+  schedule.stages = 2;
+  schedule.splitK = std::min(chooseSplit(request, divideUp(tiles(side), 4), 128), 32);
+  schedule.bandM = 8;
+  return schedule;
+}
+
+Schedule chooseGpuSchedule(const ScheduleRequest &request) {
+  int lanes = request.chip.vectorBytes / std::max<int>(byteSize(request.problem.type), 2);
+  if (request.problem.skeleton == Skeleton::Map)
+    return chooseMap(request, lanes);
+  if (request.problem.skeleton == Skeleton::Reduce)
+    return request.trait(traits::kAlongK).value != 0 ? chooseRowReduce(request, lanes)
+                                                     : chooseColumnReduce(request, lanes);
+  if (!request.chip.bestInstruction(request.problem.type))
+    return chooseFmaContraction(request);
+  return request.chip.backend == Backend::Amd ? chooseAmdContraction(request)
+                                              : chooseNvidiaContraction(request);
+}
+
+} // namespace hotshape

@@ -1,0 +1,58 @@
+// The default schedule of a kernel, from its sizes alone.
+#pragma once
+
+#include "core/KernelVariant.h"
+
+namespace hotshape {
+
+/// The keys of `ProblemShape::traits`. One that is missing counts as 0.
+namespace traits {
+/// Roughly how many scalar operations one element takes, outside any contraction.
+constexpr std::string_view kWork = "work";
+/// Of a reduction: whether vectors run along k, and not along n.
+constexpr std::string_view kAlongK = "along_k";
+/// Of a reduction: how often it goes through a row. Only one that goes once can be split.
+constexpr std::string_view kPasses = "passes";
+/// Of a contraction: the length of the innermost loop of k.
+constexpr std::string_view kRun = "run";
+/// Of a contraction: whether B is a weight that was packed for this chip.
+constexpr std::string_view kPacked = "packed";
+/// Of an attention: the length of a value. k is that of a query, and n counts the keys.
+constexpr std::string_view kValueDepth = "value_depth";
+} // namespace traits
+
+/// A size as the heuristic sees it. If it is not exact, the schedule must be right for any other.
+struct Extent {
+  int64_t value = 1;
+  bool exact = false;
+};
+
+using Estimator = std::function<Extent(const SizeExpr &)>;
+
+struct ScheduleRequest {
+  ScheduleRequest(const ProblemShape &problem, const Chip &chip, Estimator estimator);
+  Extent trait(std::string_view name) const;
+
+  const ProblemShape &problem;
+  const Chip &chip;
+  Estimator estimate;
+  Extent batch, m, n, k;
+};
+
+Schedule chooseCpuSchedule(const ScheduleRequest &request);
+Schedule chooseGpuSchedule(const ScheduleRequest &request);
+Schedule chooseAmdContraction(const ScheduleRequest &request);
+Schedule chooseNvidiaContraction(const ScheduleRequest &request);
+/// For a GPU without a matrix instruction for the type.
+Schedule chooseFmaContraction(const ScheduleRequest &request);
+/// How many blocks should share a tile's k, when `tiles` alone would leave the GPU idle.
+int chooseSplit(const ScheduleRequest &request, int64_t tiles, int64_t leastDepth);
+
+/// Sums and products of narrow floats are carried out in f32.
+ElementType computeType(ElementType type);
+/// How many elements of `type`'s compute type the CPU handles at once.
+int cpuLanes(const Chip &chip, ElementType type);
+/// The width of the CPU's register tile, and so of the panels that a weight is packed into.
+int cpuPanelWidth(const Chip &chip, ElementType type, int64_t n);
+
+} // namespace hotshape
