@@ -1,0 +1,101 @@
+// Constants, shape arithmetic and control.
+include "dialects/hs/HsOpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Hs_Tuple : Type<TupleOf<[Hs_Tensor]>.predicate, "tuple of tensors", "::mlir::TupleType">;
+
+def Hs_LiteralOp : Hs_InferredOp<"literal", [ConstantLike]> {
+  let summary = "A constant";
+  let description = [{
+    The value is `dense`, with all elements or one for all, or a `dense_resource`, in which a bool
+    takes a byte. The result has its shape and element type.
+
+    ```mlir
+    %w = hs.literal dense<[1.0, 2.0]> : tensor<2xf32>
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$value);
+  let hasCustomAssemblyFormat = 1;
+  let hasFolder = 1;
+}
+
+def Hs_IotaOp : Hs_TensorOp<"iota"> {
+  let summary = "Each element is its index along an axis, converted as by hs.convert";
+  let description = [{
+    ```mlir
+    %i = hs.iota along 1 : !hs.tensor<[2, n], i64>
+    ```
+  }];
+  let arguments = (ins Hs_IntAttr:$along);
+  let assemblyFormat = "`along` $along attr-dict `:` qualified(type($result))";
+  let extraClassDeclaration = kAxisAccessor;
+}
+
+def Hs_SizesOp : Hs_TensorOp<"sizes", [ConstantLike]> {
+  let summary = "The values of size expressions, as an i64 tensor of rank 0 or 1";
+  let description = [{
+    Views and integer arithmetic of sizes and small literals fold to sizes again, so they launch no
+    kernel. As in any size expression, `a * b` divided by `b` is `a`, also where `b` is 0.
+
+    ```mlir
+    %s = hs.sizes [n, 2 * n + 1] : !hs.tensor<[2], i64>
+    ```
+  }];
+  let arguments = (ins Hs_SizeListAttr:$values);
+  let assemblyFormat = "$values attr-dict `:` qualified(type($result))";
+  let hasFolder = 1;
+}
+
+def Hs_ShapeOfOp : Hs_InferredOp<"shape_of"> {
+  let summary = "The shape of a tensor. It always folds to hs.sizes or a literal";
+  let description = [{
+    ```mlir
+    %s = hs.shape_of %x : !hs.tensor<[n, 8], f32> -> !hs.tensor<[2], i64>
+    ```
+  }];
+  let arguments = (ins Hs_Tensor:$input);
+  let assemblyFormat = "$input " # kUnaryTypes;
+  let hasFolder = 1;
+}
+
+def Hs_RequireOp : Hs_Op<"require", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Refuses the call, with a message, unless a condition on sizes holds";
+  let description = [{
+    ```mlir
+    hs.require <n at_most 512>, "the model has 512 positions"
+    ```
+  }];
+  let arguments = (ins Hs_ConditionAttr:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict";
+  let hasVerifier = 1;
+}
+
+def Hs_SelectModuleOp : Hs_Op<"select_module", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Calls the first submodule whose parameters fit the inputs";
+  let description = [{
+    A submodule is a function that takes the inputs by position, with their ranks and element
+    types. It may be dynamic, with symbols and ranges of its own, but never leads back to its
+    caller. The call fails if none fits, or if the results of the chosen one do not have the
+    declared shapes.
+
+    ```mlir
+    %r = hs.select_module [@batch_1, @any_batch](%x)
+        : (!hs.tensor<[n, 8], f32>) -> tuple<!hs.tensor<[n, 8], f32>>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefArrayAttr:$submodules, Variadic<Hs_Tensor>:$inputs);
+  let results = (outs Hs_Tuple:$result);
+  let assemblyFormat = "$submodules `` `(` $inputs `)` " # kAllTypes;
+  let hasVerifier = 1;
+}
+
+def Hs_GetTupleElemOp : Hs_InferredOp<"get_tuple_elem"> {
+  let summary = "One result of hs.select_module";
+  let description = [{
+    ```mlir
+    %y = hs.get_tuple_elem %r[0] : tuple<!hs.tensor<[n, 8], f32>>
+    ```
+  }];
+  let arguments = (ins Hs_Tuple:$tuple, Hs_IntAttr:$index);
+  let hasCustomAssemblyFormat = 1;
+}
