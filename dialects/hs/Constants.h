@@ -9,7 +9,7 @@ namespace hotshape::hs {
 constexpr int64_t kMaxKnownSizes = 64;
 
 /// The elements of a literal's value. A resource is shared, must not be written, and stays alive
-/// without the context. Throws if a splat does not fit in memory.
+/// without the context; it may have any alignment. Throws if a splat does not fit in memory.
 Tensor toTensor(mlir::ElementsAttr value);
 /// A large tensor becomes a resource that shares its elements.
 mlir::ElementsAttr toAttribute(mlir::MLIRContext *context, const Tensor &tensor);

@@ -12,7 +12,7 @@ def "Hs_" # row.symbol # "Op"
   let hasFolder = 1;
   let hasCustomAssemblyFormat = 1;
   let skipDefaultBuilders = 1;
-  let builders = [OpBuilder<(ins), "">];
+  let builders = [OpBuilder<(ins "::mlir::ValueRange":$inputs), "$_state.addOperands(inputs);">];
   let extraClassDeclaration =
       "static constexpr ElementwiseRule kRule = {ElementwiseKind::" # row.symbol # ", " #
       row.arity # ", ElementDomain::" # row.domain # ", ElementwiseForm::" # row.form # "};" # [{

@@ -31,11 +31,9 @@ void checkResource(DenseResourceElementsAttr resource, TensorType type) {
   const AsmResourceBlob *blob = resource.getRawHandle().getBlob();
   if (!blob)
     throw Error("names " + name + ", which has no data");
-  size_t width = byteSize(type.getElement()), bytes = resource.getNumElements() * width;
+  size_t bytes = resource.getNumElements() * byteSize(type.getElement());
   if (blob->getData().size() != bytes)
     refuse(Twine(bytes) + " bytes in " + name, Twine(blob->getData().size()));
-  if (reinterpret_cast<uintptr_t>(blob->getData().data()) % width != 0)
-    refuse(name + " aligned to " + Twine(width) + " bytes", Twine(blob->getDataAlignment()));
   if (type.getElement() == ElementType::Bool &&
       llvm::any_of(blob->getData(), [](uint8_t byte) { return byte > 1; }))
     throw Error("expects only the bytes 0 and 1 in " + name);
