@@ -1,5 +1,6 @@
 #include "dialects/Dialects.h"
 #include "passes/Pipelines.h"
+#include "passes/backend/Passes.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,12 +21,14 @@ namespace hotshape {
 
 void registerDialects(DialectRegistry &registry) {
   registerOwnDialects(registry);
+  registerBackendDialects(registry);
   registry.insert<amdgpu::AMDGPUDialect, arith::ArithDialect, gpu::GPUDialect, LLVM::LLVMDialect,
                   linalg::LinalgDialect, math::MathDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect,
                   scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
 }
 
 void registerPasses() {
+  registerBackendPhase();
   registerCanonicalizerPass();
   registerCSEPass();
 }

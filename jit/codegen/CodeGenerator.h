@@ -56,7 +56,7 @@ struct KernelCode {
 };
 
 /// `module` is in the LLVM dialect and holds one kernel named `kernel`, on a GPU inside a
-/// `gpu.module`. It is left unchanged.
+/// `gpu.module`. It is left unchanged. Its context has the dialects of `registerDialects`.
 KernelCode generateCode(mlir::ModuleOp module, const Chip &chip,
                         const CodegenOptions &options = {});
 
@@ -66,7 +66,7 @@ std::vector<KernelCode> generateCode(std::span<const mlir::ModuleOp> modules, co
                                      const CodegenOptions &options = {});
 
 /// For cache keys: everything outside this library that `generateCode` depends on, such as the
-/// host's processor or the hiprtc in use. It loads no library.
+/// host's processor or the hiprtc in use.
 std::string codeGeneratorIdentity(const Chip &chip, const CodegenOptions &options = {});
 
 /// ".hsaco", ".ptx" or ".o".

@@ -1,0 +1,36 @@
+// AMD's run-time compiler as a back end for LLVM IR. It holds an older LLVM than ours.
+#pragma once
+
+#include "core/Chip.h"
+#include "runtime/Library.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/IR/Module.h"
+
+namespace hotshape::codegen {
+
+class Hiprtc {
+public:
+  /// Loads it on the first call. Throws if it is not installed or does not know `chip`.
+  static const Hiprtc &forChip(const Chip &chip);
+
+  /// Removes what an older reader rejects. Throws if `module` uses anything that is not known to
+  /// be safe, since hiprtc ends the process on some intrinsics.
+  static void adapt(llvm::Module &module);
+
+  /// One code object from adapted modules, whose kernels have different names.
+  std::string compile(llvm::ArrayRef<std::unique_ptr<llvm::Module>> modules,
+                      const Chip &chip) const;
+
+  /// The files, and the variables that change their output. `hiprtcVersion` is a constant.
+  std::string identity() const;
+
+private:
+  Hiprtc();
+
+  // hiprtc crashes if it cannot load comgr, so that comes first.
+  Library comgr_, hiprtc_;
+  llvm::StringSet<> chips_;
+};
+
+} // namespace hotshape::codegen

@@ -1,0 +1,179 @@
+#include "jit/codegen/LlvmBackend.h"
+
+#include "hotshape/error.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace hotshape::codegen {
+namespace {
+
+struct TargetSpec {
+  Triple triple;
+  std::string processor, features, tuning;
+};
+
+/// CPU code uses the instructions of its row and no others, so that it runs wherever the row does.
+TargetSpec specOf(const Chip &chip) {
+  if (chip.backend == Backend::Amd)
+    return {Triple(kAmdTriple), chip.name};
+  if (chip.backend == Backend::Nvidia)
+    return {Triple("nvptx64-nvidia-cuda"), chip.name, "+ptx80"};
+  static const std::string kHost = sys::getHostCPUName().str();
+  Triple triple(sys::getProcessTriple());
+  if (!triple.isX86())
+    return {triple, "generic", "", kHost};
+  const char *level = chip.name == "avx512" ? "v4" : chip.name == "avx2" ? "v3" : "v2";
+  return {triple, std::string("x86-64-") + level, "", kHost};
+}
+
+/// Each thread keeps its own, with the tables that they build on first use.
+TargetMachine &machineFor(const Chip &chip) {
+  thread_local StringMap<std::unique_ptr<TargetMachine>> machines;
+  std::unique_ptr<TargetMachine> &machine = machines[chip.name];
+  if (machine)
+    return *machine;
+  initializeTargets();
+  TargetSpec spec = specOf(chip);
+  std::string problem;
+  const Target *target = TargetRegistry::lookupTarget(spec.triple, problem);
+  if (!target)
+    throw Error("cannot generate code for " + chip.name + ": " + problem);
+  machine.reset(target->createTargetMachine(spec.triple, spec.processor, spec.features, {},
+                                            Reloc::PIC_, CodeModel::Small));
+  return *machine;
+}
+
+void setHostAttributes(Function &kernel, const Chip &chip) {
+  std::string vectorBits = std::to_string(chip.vectorBytes * 8);
+  kernel.addFnAttr("tune-cpu", specOf(chip).tuning);
+  kernel.addFnAttr("prefer-vector-width", vectorBits);
+  kernel.addFnAttr("min-legal-vector-width", vectorBits);
+}
+
+/// Inline assembly on a GPU holds barriers and matrix instructions, which all lanes must reach
+/// together.
+void markConvergent(Function &kernel) {
+  kernel.setConvergent();
+  for (Instruction &instruction : instructions(kernel))
+    if (auto *call = dyn_cast<CallInst>(&instruction); call && call->isInlineAsm())
+      call->setConvergent();
+}
+
+/// LLVM's own handler ends the process on an error.
+void collectError(const DiagnosticInfo *diagnostic, void *errors) {
+  if (diagnostic->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream stream(*static_cast<std::string *>(errors));
+  DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+}
+
+} // namespace
+
+void initializeTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    InitializeNativeTarget();
+    InitializeNativeTargetAsmPrinter();
+    InitializeNativeTargetAsmParser();
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmPrinter();
+    LLVMInitializeAMDGPUAsmParser();
+    LLVMInitializeAMDGPUDisassembler();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+}
+
+std::unique_ptr<Module> translateKernel(mlir::ModuleOp module, const Chip &chip,
+                                        LLVMContext &context) {
+  mlir::Operation *holder = module;
+  for (auto inner : module.getOps<mlir::gpu::GPUModuleOp>())
+    holder = inner;
+  context.setDiscardValueNames(true);
+  std::unique_ptr<Module> result = mlir::translateModuleToLLVMIR(holder, context, kKernelName);
+  Function *kernel = result ? result->getFunction(kKernelName) : nullptr;
+  if (!kernel || kernel->empty())
+    throw Error("the module for " + chip.name + " holds no kernel in the LLVM dialect");
+  result->setTargetTriple(specOf(chip).triple);
+  kernel->setDoesNotThrow();
+  if (chip.isGpu())
+    markConvergent(*kernel);
+  else
+    setHostAttributes(*kernel, chip);
+  return result;
+}
+
+void optimizeKernel(Module &module, const Chip &chip) {
+  TargetMachine &machine = machineFor(chip);
+  module.setDataLayout(machine.createDataLayout());
+  std::string pipeline = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                         "loop-mssa(loop-rotate,licm),early-cse,simplifycfg,adce)";
+  if (chip.backend == Backend::Amd) {
+    // Version 6 needs ROCm 6.3. Without the attributor a kernel asks for a heap and host calls.
+    module.addModuleFlag(Module::Error, "amdhsa_code_object_version", 500);
+    pipeline += ",amdgpu-attributor";
+  }
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string emitKernel(Module &module, const Chip &chip, Output output) {
+  std::string errors;
+  module.getContext().setDiagnosticHandlerCallBack(collectError, &errors);
+  SmallString<0> code;
+  {
+    raw_svector_ostream stream(code);
+    legacy::PassManager passes;
+    auto type =
+        output == Output::Object ? CodeGenFileType::ObjectFile : CodeGenFileType::AssemblyFile;
+    machineFor(chip).addPassesToEmitFile(passes, stream, nullptr, type, /*DisableVerify=*/true);
+    passes.run(module);
+  }
+  module.getContext().setDiagnosticHandlerCallBack(nullptr);
+  if (!errors.empty())
+    throw Error("LLVM cannot compile a kernel for " + chip.name + ": " + errors);
+  return code.str().str();
+}
+
+std::string printModule(const Module &module) {
+  std::string text;
+  raw_string_ostream(text) << module;
+  return text;
+}
+
+std::string describeTarget(const Chip &chip) {
+  TargetSpec spec = specOf(chip);
+  return spec.triple.str() + " " + spec.processor + " " + spec.features + " " + spec.tuning;
+}
+
+} // namespace hotshape::codegen
