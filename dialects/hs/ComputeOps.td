@@ -127,8 +127,9 @@ def Hs_AttentionOp : Hs_InferredOp<"attention"> {
   let summary = "softmax(scale * query * transposed key + bias) * value";
   let description = [{
     The query is `[..., m, d]`, the key `[..., n, d]`, the value `[..., n, e]`, the optional bias
-    `[..., m, n]` and the result `[..., m, e]`, all of one float type. It equals the unfused graph,
-    so a row whose bias is all `-inf` gives NaN, and `n` = 0 gives 0.
+    `[..., m, n]` and the result `[..., m, e]`, all of one float type. It equals the unfused graph:
+    a score plus its bias is rounded to that type, a row whose bias is all `-inf` gives NaN, and
+    `n` = 0 gives 0.
 
     ```mlir
     %y = hs.attention %q, %k, %v scale 0.125

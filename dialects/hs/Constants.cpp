@@ -2,6 +2,7 @@
 
 #include "dialects/hs/Rules.h"
 
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 #include <cstring>
@@ -86,6 +87,14 @@ std::optional<SizeList> findSizes(Value value, int depth) {
   return lhs;
 }
 
+/// MLIR would find a free name itself, but in time that grows with the number of resources.
+std::string nameResource(MLIRContext *context) {
+  size_t count = 0;
+  DenseResourceElementsHandle::getManagerInterface(context).getBlobManager().getBlobMap(
+      [&](const auto &blobs) { count = blobs.size(); });
+  return "weights" + std::to_string(count);
+}
+
 } // namespace
 
 std::shared_ptr<void> HsDialect::shareBlob(DenseResourceElementsAttr resource) {
@@ -131,7 +140,7 @@ ElementsAttr toAttribute(MLIRContext *context, const Tensor &tensor) {
   ArrayRef<char> bytes(tensor.data<char>(), tensor.bytes());
   if (bytes.size() > kMaxDenseBytes)
     return DenseResourceElementsAttr::get(
-        type, "weights",
+        type, nameResource(context),
         UnmanagedAsmResourceBlob::allocateWithAlign(bytes, byteSize(tensor.type()),
                                                     [tensor](void *, size_t, size_t) {}));
   if (tensor.type() == ElementType::Bool)

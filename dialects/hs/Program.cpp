@@ -3,6 +3,7 @@
 #include "dialects/hs/Rules.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -145,9 +146,10 @@ LogicalResult HsDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
   if (attribute.getName() != kVersionAttr || !isa<ModuleOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName().getValue();
   auto version = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (!version || version.getValue().isZero() || version.getValue().ugt(kVersion))
-    return op->emitError("hs.version is ")
-           << attribute.getValue() << ", and this Hotshape reads versions up to " << kVersion;
+  if (!version)
+    return op->emitError("hs.version must be an integer, but is ") << attribute.getValue();
+  if (version.getValue().isZero() || version.getValue().ugt(kVersion))
+    return op->emitError(describeBadVersion(llvm::toString(version.getValue(), 10, true)));
   return success();
 }
 
@@ -159,6 +161,11 @@ LogicalResult HsDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsig
 LogicalResult HsDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
                                                      NamedAttribute attribute) {
   return verifyName(op, attribute);
+}
+
+std::string describeBadVersion(StringRef version) {
+  return "the program has hs.version " + version.str() +
+         ", and this Hotshape reads versions from 1 up to " + std::to_string(kVersion);
 }
 
 func::FuncOp getEntry(ModuleOp module) {

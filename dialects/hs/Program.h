@@ -18,6 +18,8 @@ constexpr llvm::StringLiteral kVersionAttr = "hs.version";
 constexpr llvm::StringLiteral kDimsAttr = "hs.dims";
 constexpr llvm::StringLiteral kNameAttr = "hs.name";
 
+std::string describeBadVersion(llvm::StringRef version);
+
 /// `@main`. Throws if there is none.
 mlir::func::FuncOp getEntry(mlir::ModuleOp module);
 

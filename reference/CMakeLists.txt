@@ -1,0 +1,1 @@
+hotshape_room(reference hotshape-dialects)
