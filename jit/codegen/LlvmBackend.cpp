@@ -122,9 +122,13 @@ std::unique_ptr<Module> translateKernel(mlir::ModuleOp module, const Chip &chip,
   return result;
 }
 
+void retarget(Module &module, const Chip &chip) {
+  module.setTargetTriple(machineFor(chip).getTargetTriple());
+  module.setDataLayout(machineFor(chip).createDataLayout());
+}
+
 void optimizeKernel(Module &module, const Chip &chip) {
-  TargetMachine &machine = machineFor(chip);
-  module.setDataLayout(machine.createDataLayout());
+  retarget(module, chip);
   std::string pipeline = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
                          "loop-mssa(loop-rotate,licm),early-cse,simplifycfg,adce)";
   if (chip.backend == Backend::Amd) {
@@ -136,7 +140,7 @@ void optimizeKernel(Module &module, const Chip &chip) {
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
+  PassBuilder builder(&machineFor(chip));
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);

@@ -18,6 +18,9 @@ void initializeTargets();
 std::unique_ptr<llvm::Module> translateKernel(mlir::ModuleOp module, const Chip &chip,
                                               llvm::LLVMContext &context);
 
+/// Sets the triple and the data layout.
+void retarget(llvm::Module &module, const Chip &chip);
+
 /// Cleans up index arithmetic and hoists it out of loops. It neither unrolls nor vectorises.
 void optimizeKernel(llvm::Module &module, const Chip &chip);
 

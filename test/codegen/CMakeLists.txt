@@ -1,1 +1,1 @@
-hotshape_unit_tests(codegen hotshape-jit)
+hotshape_unit_tests(codegen hotshape-simulator)

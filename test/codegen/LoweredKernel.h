@@ -1,8 +1,10 @@
 #pragma once
 
 #include "jit/codegen/CodeGenerator.h"
+#include "jit/codegen/LlvmBackend.h"
 #include "passes/Pipelines.h"
 #include "passes/backend/Passes.h"
+#include "test/simulator/Kernel.h"
 
 #include "mlir/Parser/Parser.h"
 
@@ -38,6 +40,21 @@ inline std::string gpuKernel(const std::string &body, int threads = 64) {
       %block = arith.index_castui %blockIndex : index to i32
       )" +
          body + "\ngpu.return\n}}";
+}
+
+/// Runs a `gpuKernel` on the wave simulator.
+template <typename In, typename Out>
+simulator::Counts simulate(const std::string &text, const Chip &chip, simulator::Launch launch,
+                           const std::vector<In> &x, const std::vector<In> &y,
+                           std::vector<Out> &out) {
+  simulator::GlobalMemory memory;
+  for (auto bytes : {as_bytes(std::span(x)), as_bytes(std::span(y)), as_bytes(std::span(out))}) {
+    memory.add(bytes.data(), bytes.size());
+    launch.arguments.push_back(reinterpret_cast<uintptr_t>(bytes.data()));
+  }
+  llvm::LLVMContext context;
+  auto module = codegen::translateKernel(*lowerKernel(text, chip), chip, context);
+  return simulator::Kernel(codegen::printModule(*module), "kernel", chip).run(launch, memory);
 }
 
 } // namespace hotshape::test

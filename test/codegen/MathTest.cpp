@@ -1,4 +1,5 @@
-// Every expansion against the C library in long double, through the real code generator.
+// Every expansion against the C library in long double, through the real code generator. The
+// GPUs' forms run on the wave simulator.
 #include "core/Numbers.h"
 #include "jit/codegen/HostCode.h"
 #include "test/codegen/LoweredKernel.h"
@@ -133,6 +134,16 @@ std::vector<T> evaluate(const std::string &body, const Chip &chip, const std::ve
   std::string element = sizeof(T) == 4 ? "f32" : "f64";
   int lanes = chip.vectorBytes / sizeof(T);
   std::vector<T> result(a.size());
+  if (chip.isGpu()) {
+    std::string text = gpuKernel(R"(
+      %threads = arith.constant 64 : index
+      %first = arith.muli %blockIndex, %threads : index
+      %global = arith.addi %first, %threadIndex : index
+      %i = arith.index_cast %global : index to i64)" +
+                                 elementwise(body, "!llvm.ptr<1>", element, lanes));
+    simulate(text, chip, {.blocks = std::ssize(a) / lanes / 64}, a, b, result);
+    return result;
+  }
   std::array<const void *, 3> slots = {a.data(), b.data(), result.data()};
   std::string text = R"(
     func.func @kernel(%slots: !llvm.ptr, %first: i64, %end: i64, %local: !llvm.ptr) {
@@ -164,7 +175,7 @@ double errorInUlp(T found, Real exact, bool signOfZeroCounts) {
 }
 
 std::vector<const Chip *> runnableChips() {
-  std::vector<const Chip *> chips;
+  std::vector<const Chip *> chips = {&findChip("gfx942")};
   for (const Chip &chip : allChips())
     if (!chip.isGpu() && chip.vectorBytes <= hostChip().vectorBytes)
       chips.push_back(&chip);
