@@ -58,10 +58,8 @@ def Hs_Dialect : Dialect {
   }];
 }
 
-def Hs_SizesParameter : AttrOrTypeParameter<"::llvm::ArrayRef<::hotshape::SizeExpr>", "sizes"> {
-  let cppStorageType = "std::vector<::hotshape::SizeExpr>";
-  let comparator = "::llvm::ArrayRef<::hotshape::SizeExpr>($_lhs) == $_rhs";
-}
+def Hs_SizesParameter : AttrOrTypeParameter<"::hotshape::hs::OwnedSizes", "sizes",
+                                            "::llvm::ArrayRef<::hotshape::SizeExpr>">;
 
 def Hs_Tensor : TypeDef<Hs_Dialect, "Tensor"> {
   let mnemonic = "tensor";

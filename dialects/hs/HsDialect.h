@@ -17,6 +17,21 @@ inline llvm::hash_code hash_value(const SizeExpr &size) { return size.hash(); }
 inline llvm::hash_code hash_value(const SizeCondition &condition) {
   return llvm::hash_combine(condition.lhs, condition.relation, condition.rhs);
 }
+
+namespace hs {
+
+/// How a type or attribute stores sizes. They count references, so MLIR's arena cannot hold them.
+struct OwnedSizes : std::vector<SizeExpr> {
+  using vector::vector;
+  template <std::convertible_to<llvm::ArrayRef<SizeExpr>> Sizes>
+  OwnedSizes(const Sizes &sizes) : vector(llvm::ArrayRef<SizeExpr>(sizes).vec()) {}
+
+  friend llvm::hash_code hash_value(const OwnedSizes &sizes) {
+    return llvm::hash_combine_range(sizes.begin(), sizes.end());
+  }
+};
+
+} // namespace hs
 // NOLINTEND(readability-identifier-naming)
 
 } // namespace hotshape
