@@ -1,6 +1,7 @@
 #include "dialects/Dialects.h"
 #include "passes/Pipelines.h"
 #include "passes/backend/Passes.h"
+#include "passes/graph/Passes.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -29,6 +30,7 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPasses() {
   registerBackendPhase();
+  registerGraphPhase();
   registerCanonicalizerPass();
   registerCSEPass();
 }

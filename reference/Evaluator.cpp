@@ -28,7 +28,6 @@ class Interpreter {
 public:
   explicit Interpreter(const Observer &observer) : observer_(observer) {}
 
-  // NOLINTBEGIN(misc-no-recursion): submodules nest to a verified depth.
   std::vector<Tensor> run(func::FuncOp function, std::vector<Tensor> arguments,
                           const SizeValues &sizes) {
     // A tuple holds several tensors, and any other value one.
@@ -84,7 +83,6 @@ private:
     }
     refuse(hs::describeNoMatch(select), sizes);
   }
-  // NOLINTEND(misc-no-recursion)
 
   const Observer &observer_;
   SymbolTableCollection symbols_;

@@ -65,7 +65,6 @@ std::optional<SizeList> readIntegers(ElementsAttr value) {
   return sizes;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): at most kMaxLogicDepth deep.
 std::optional<SizeList> findSizes(Value value, int depth) {
   if (auto sizes = value.getDefiningOp<SizesOp>())
     return SizeList(sizes.getValues());
@@ -144,7 +143,7 @@ ElementsAttr toAttribute(MLIRContext *context, const Tensor &tensor) {
         UnmanagedAsmResourceBlob::allocateWithAlign(bytes, byteSize(tensor.type()),
                                                     [tensor](void *, size_t, size_t) {}));
   if (tensor.type() == ElementType::Bool)
-    return DenseElementsAttr::get(type, llvm::to_vector_of<bool>(bytes));
+    return DenseElementsAttr::get(type, SmallVector<bool>(bytes.begin(), bytes.end()));
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 

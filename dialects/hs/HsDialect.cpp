@@ -53,10 +53,8 @@ ParseResult parseUpperEnd(AsmParser &parser, int64_t &max) {
 } // namespace
 
 void HsDialect::initialize() {
-  // NOLINTBEGIN(clang-analyzer-core.StackAddressEscape): inside MLIR's registration.
   addTypes<TensorType>();
   addAttributes<SizeAttr, SizeListAttr, ConditionAttr, RangeAttr>();
-  // NOLINTEND(clang-analyzer-core.StackAddressEscape)
   registerComputeOps();
   registerElementwiseOps();
   registerProgramOps();

@@ -107,7 +107,6 @@ void checkFunction(func::FuncOp function) {
 /// Measures how deep submodules nest, which also finds recursion.
 class NestingCheck {
 public:
-  // NOLINTNEXTLINE(misc-no-recursion): at most kMaxNesting deep.
   int measure(func::FuncOp function, int above) {
     if (auto known = heights_.find(function); known != heights_.end())
       return known->second;

@@ -29,6 +29,10 @@ public:
       token_ = next_;
       advance();
       visitToken();
+      // MLIR looks for the end of such a body with no regard for comments.
+      StringRef gap(token_.end(), next_.begin() - token_.end());
+      if (top().isDialect && gap.find_first_of("()[]{}<>\"") != StringRef::npos)
+        fail("a comment inside a type or attribute cannot hold brackets or quotes");
     }
   }
 
@@ -56,14 +60,8 @@ private:
 
   void skipBlanks() {
     constexpr StringRef kBlanks(" \t\r\n\0", 5);
-    for (rest_ = rest_.ltrim(kBlanks); rest_.starts_with("//"); rest_ = rest_.ltrim(kBlanks)) {
-      StringRef comment = rest_.take_until([](char c) { return c == '\n' || c == '\r'; });
-      // MLIR looks for the end of such a body with no regard for comments.
-      bool inBody = top().isDialect || (token_ == "<" && isDialectName(previous_));
-      if (inBody && comment.find_first_of("()[]{}<>\"") != StringRef::npos)
-        fail("a comment inside a type or attribute cannot hold brackets or quotes");
-      rest_ = rest_.drop_front(comment.size());
-    }
+    for (rest_ = rest_.ltrim(kBlanks); rest_.starts_with("//"); rest_ = rest_.ltrim(kBlanks))
+      rest_ = rest_.drop_until([](char c) { return c == '\n' || c == '\r'; });
   }
 
   void advance() {

@@ -192,7 +192,6 @@ Value Emitter::shift(Kind kind, Value a, Value b, bool isSigned) {
   return select(test(IntegerTest::ult, b, width), shifted, number(a, 0));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a power takes an absolute value.
 Value Emitter::onIntegers(Kind kind, Value a, Value b, bool isSigned) {
   if (const Comparison *comparison = findComparison(kind))
     return make<arith::CmpIOp>(isSigned ? comparison->signedIntegers : comparison->unsignedIntegers,
@@ -247,7 +246,6 @@ Value Emitter::saturate(Value value, IntegerType to, bool isSigned) {
                 bits(isSigned ? APInt::getSignedMaxValue(width) : APInt::getMaxValue(width)), cast);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): narrow floats go by way of f32.
 Value Emitter::convert(Value value, Type from, Type to) {
   Type f32 = builder_.getF32Type();
   if (from == to)

@@ -1,0 +1,29 @@
+#include "passes/graph/Passes.h"
+
+#include "mlir/Pass/PassRegistry.h"
+
+namespace hotshape {
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "passes/graph/Passes.h.inc"
+
+} // namespace
+
+void buildSimplifyPipeline(mlir::OpPassManager &manager) {
+  manager.addPass(createSimplify());
+  manager.addPass(createRecognizeNormalization());
+  manager.addPass(createRecognizeAttention());
+  manager.addPass(createMergeSiblingDots());
+  manager.addPass(createDispatchPreferredSizes());
+  // Merged biases, and sizes that dispatch has fixed, are new constants.
+  manager.addPass(createSimplify());
+}
+
+void registerGraphPhase() {
+  registerGraphPasses();
+  mlir::PassPipelineRegistration<>("hs-optimize-graph", "All passes from hs to hs",
+                                   buildSimplifyPipeline);
+}
+
+} // namespace hotshape

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "dialects/hs/HsDialect.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace hotshape {
+
+#define GEN_PASS_DECL
+#include "passes/graph/Passes.h.inc"
+
+/// All passes from hs to hs, on a module: `--hs-optimize-graph`. Work on large constants is left
+/// in the graph, and no large literal is copied.
+void buildSimplifyPipeline(mlir::OpPassManager &manager);
+
+void registerGraphPhase();
+
+} // namespace hotshape

@@ -1,0 +1,32 @@
+// Passes from hs to hs. Each takes time linear in the size of the graph.
+include "mlir/Pass/PassBase.td"
+
+class Hs_GraphPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::hotshape::hs::HsDialect"];
+}
+
+def DispatchPreferredSizes : Hs_GraphPass<"hs-dispatch-preferred-sizes"> {
+  let summary = "Turns @main into a select_module over its preferred sizes, and itself as fallback";
+  let description = [{
+    There is one submodule per combination of preferred sizes, whatever the ranges. Dimensions that
+    prefer nothing stay dynamic. Literals keep their attribute, so their elements are shared.
+  }];
+  let options = [Option<"maxSubmodules", "max-submodules", "unsigned", "16",
+                        "Combinations past this many are left to the fallback">];
+}
+
+def MergeSiblingDots : Hs_GraphPass<"hs-merge-sibling-dots"> {
+  let summary = "Merges products of one input by constant weights into one product and slices";
+}
+
+def RecognizeAttention : Hs_GraphPass<"hs-recognize-attention"> {
+  let summary = "Finds dot, scale, mask, softmax and dot, and makes them hs.attention";
+}
+
+def RecognizeNormalization : Hs_GraphPass<"hs-recognize-normalization"> {
+  let summary = "Finds decomposed layer and RMS norms, and makes them hs.normalize";
+}
+
+def Simplify : Hs_GraphPass<"hs-simplify"> {
+  let summary = "Folds, computes small constants, expands small powers, and drops repeated or dead ops";
+}
