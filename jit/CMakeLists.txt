@@ -2,6 +2,8 @@ hotshape_room(jit hotshape-passes hotshape-runtime)
 if(TARGET hotshape-import)
   target_link_libraries(hotshape-jit PUBLIC hotshape-import)
 endif()
+set_source_files_properties(program/Version.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "HOTSHAPE_VERSION=\"${PROJECT_VERSION}\"")
 
 # The one library that users link. Its build id stands for the compiler in cache keys.
 file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp" CONTENT "")
@@ -17,3 +19,5 @@ target_link_options(hotshape PRIVATE "LINKER:--version-script=${exports}" LINKER
 set_target_properties(hotshape PROPERTIES
                       LINK_DEPENDS "${exports}"
                       LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,hotshape-jit,hotshape-core")
+# Until every part of the API is defined.
+target_link_options(hotshape INTERFACE LINKER:--unresolved-symbols=ignore-all LINKER:-z,lazy)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hotshape/error.h"
 #include "hotshape/tensor.h"
 
 #include <concepts>
@@ -64,6 +65,39 @@ struct LoadOptions {
   std::map<std::string, DimensionRange> ranges = {};
   /// Unless empty, replaces the outputs. Each names an output or an intermediate tensor.
   std::vector<std::string> outputs = {};
+  /// Values on offer for an ONNX model's inputs. One is taken only if the input decides a shape, an
+  /// axis or a branch. It then becomes a constant, and the program no longer has that input.
+  std::map<std::string, Tensor> values = {};
+};
+
+/// Thrown for an ONNX model that is well formed, but cannot run. The message lists every cause.
+class UnsupportedModelError : public Error {
+public:
+  struct Node {
+    std::string op, name, reason;
+  };
+
+  using Error::Error;
+
+  std::vector<Node> nodes;
+  /// Inputs that must be in `LoadOptions::values`.
+  std::vector<std::string> neededValues;
+  std::vector<TensorInfo> inputs;
+  std::vector<std::string> outputs;
+};
+
+/// One op of a program's main module.
+struct OpInfo {
+  /// Such as `hs.dot`.
+  std::string op;
+  /// The op, with its name in the source model and its place, as far as those are known.
+  std::string description;
+  /// The earlier ops whose results it reads, as positions in `Program::ops`.
+  std::vector<size_t> operands;
+  /// Whether its result is a tensor.
+  bool givesTensor = true;
+  /// The outputs that its result becomes, as positions in `Program::outputs`.
+  std::vector<size_t> outputs;
 };
 
 class ProgramIr;
@@ -83,6 +117,18 @@ public:
   const std::vector<TensorInfo> &inputs() const;
   const std::vector<TensorInfo> &outputs() const;
   const std::map<std::string, DimensionRange> &dimensions() const;
+
+  /// In the order in which they run.
+  std::vector<OpInfo> ops() const;
+  /// If the input's elements end up as the indices of a gather: a count such that values from 0 to
+  /// below it are safe to try at these sizes.
+  std::optional<int64_t> indexLimit(size_t input,
+                                    const std::map<std::string, int64_t> &dimensions) const;
+
+  /// This program with other shapes, ranges or outputs.
+  Program with(const LoadOptions &options) const;
+  /// This program with the result of one of `ops` as its only output.
+  Program upTo(size_t op) const;
 
   /// Runs the slow, obvious evaluator on inputs in host memory, given in the order of `inputs`.
   std::vector<Tensor> evaluate(const std::vector<TensorView> &inputs = {}) const;
