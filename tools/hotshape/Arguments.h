@@ -1,0 +1,36 @@
+#pragma once
+
+#include "hotshape/hotshape.h"
+
+namespace hotshape::tool {
+
+/// What the command line says. Each command reads the members of its own flags.
+struct Arguments {
+  std::filesystem::path model;
+  LoadOptions load;
+  CompileOptions compile;
+  int threads = 0;
+  bool json = false, verbose = false;
+
+  std::map<std::string, std::filesystem::path> inputs;
+  std::map<std::string, double> fills;
+  uint64_t seed = 0;
+  /// The sizes that `--dim` gives each run. There is always one run.
+  std::vector<DimensionSizes> runs = {{}};
+  std::filesystem::path outputDirectory;
+
+  std::map<std::string, std::filesystem::path> expected;
+  std::optional<double> tolerance;
+
+  double seconds = 1;
+  int iterations = 0;
+  bool profile = false;
+  std::filesystem::path trace;
+
+  std::filesystem::path bundle;
+  std::vector<std::string> targets;
+
+  std::string cacheAction = "list";
+};
+
+} // namespace hotshape::tool

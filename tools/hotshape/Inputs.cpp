@@ -1,0 +1,141 @@
+#include "tools/hotshape/Inputs.h"
+
+#include <algorithm>
+#include <random>
+
+namespace hotshape::tool {
+namespace {
+
+constexpr int64_t kDefaultBatch = 1, kDefaultLength = 64;
+
+/// The axes that are just this dimension, as the input's position and the axis.
+std::vector<std::pair<size_t, size_t>> axesOf(const std::string &dimension, const Model &model) {
+  std::vector<std::pair<size_t, size_t>> axes;
+  Size size = Size::named(dimension);
+  for (size_t input = 0; input < model.inputs().size(); ++input)
+    for (size_t axis = 0; axis < model.inputs()[input].shape.size(); ++axis)
+      if (model.inputs()[input].shape[axis] == size)
+        axes.emplace_back(input, axis);
+  return axes;
+}
+
+std::optional<int64_t> sizeInFiles(const std::string &dimension, const Model &model,
+                                   const std::map<std::string, Tensor> &given) {
+  for (auto [input, axis] : axesOf(dimension, model)) {
+    auto file = given.find(model.inputs()[input].name);
+    if (file != given.end() && axis < file->second.shape().size())
+      return file->second.shape()[axis];
+  }
+  return std::nullopt;
+}
+
+int64_t defaultSize(const std::string &dimension, const Model &model) {
+  const DimensionRange &range = model.dimensions().at(dimension);
+  if (!range.preferred.empty())
+    return range.preferred.front();
+  auto isFirst = [](auto place) { return place.second == 0; };
+  bool isBatch = std::ranges::all_of(axesOf(dimension, model), isFirst);
+  return std::clamp(isBatch ? kDefaultBatch : kDefaultLength, range.min, range.max);
+}
+
+bool isMask(std::string name) {
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name.find("mask") != std::string::npos;
+}
+
+/// Gives the tensor, and how it was made.
+std::pair<Tensor, std::string> generate(const Arguments &arguments, Source &source, size_t position,
+                                        const TensorInfo &input, const DimensionSizes &sizes) {
+  Shape shape;
+  for (const Size &size : input.shape)
+    shape.push_back(size.evaluate(sizes));
+  uint64_t seed = arguments.seed * 1000003 + position;
+  Tensor tensor = Tensor::generate(input.type, shape, seed);
+  auto fill = [&](auto valueAt) {
+    for (int64_t element = 0, count = tensor.size(); element < count; ++element)
+      tensor.set(element, static_cast<double>(valueAt()));
+  };
+  if (auto value = arguments.fills.find(input.name); value != arguments.fills.end()) {
+    fill([&] { return value->second; });
+    return {tensor, "filled with " + formatNumber(value->second)};
+  }
+  if (isMask(input.name)) {
+    fill([] { return 1; });
+    return {tensor, "generated: ones"};
+  }
+  std::optional<int64_t> limit =
+      isFloat(input.type) ? std::nullopt : source.program().indexLimit(position, sizes);
+  if (!limit)
+    return {tensor, "generated from seed " + std::to_string(arguments.seed)};
+  std::mt19937_64 random(seed);
+  fill([&] { return random() % std::max<int64_t>(*limit, 1); });
+  return {tensor, "generated from seed " + std::to_string(arguments.seed) + ": indices below " +
+                      std::to_string(*limit)};
+}
+
+/// Also gives the names of the dimensions that took a default.
+std::vector<std::string> completeSizes(DimensionSizes &sizes, const Model &model,
+                                       const std::map<std::string, Tensor> &given) {
+  checkDimensionNames(sizes, model.dimensions());
+  std::vector<std::string> defaulted;
+  for (const auto &[name, range] : model.dimensions()) {
+    std::optional<int64_t> inFiles = sizeInFiles(name, model, given);
+    if (!inFiles && !sizes.contains(name))
+      defaulted.push_back(name);
+    int64_t size = sizes.emplace(name, inFiles.value_or(defaultSize(name, model))).first->second;
+    if (inFiles && size != *inFiles)
+      throw Error("--dim gives '" + name + "' the size " + std::to_string(size) +
+                  ", but an --input file gives it " + std::to_string(*inFiles));
+  }
+  return defaulted;
+}
+
+} // namespace
+
+void checkDimensionNames(const DimensionSizes &sizes,
+                         const std::map<std::string, DimensionRange> &dimensions) {
+  std::vector<TensorInfo> known;
+  for (const auto &[name, range] : dimensions)
+    known.push_back({name});
+  for (const auto &[name, size] : sizes)
+    positionOf(known, name, "dimension");
+}
+
+Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model,
+                  const DimensionSizes &requested, Report &report) {
+  const std::map<std::string, Tensor> &given = source.givenInputs();
+  for (const auto &[name, tensor] : given)
+    positionOf(model.inputs(), name, "input");
+  for (const auto &[name, value] : arguments.fills) {
+    positionOf(model.inputs(), name, "input");
+    if (given.contains(name))
+      throw Error("input '" + name + "' has both an --input and a --fill");
+  }
+  Inputs inputs{requested};
+  std::vector<std::string> defaulted = completeSizes(inputs.sizes, model, given);
+
+  Json entry = {{"dims", inputs.sizes}, {"default_dims", defaulted}, {"inputs", Json::array()}};
+  Rows rows;
+  for (const TensorInfo &input : model.inputs()) {
+    bool isGiven = given.contains(input.name);
+    auto [tensor, origin] =
+        isGiven
+            ? std::pair(given.at(input.name), "from " + arguments.inputs.at(input.name).string())
+            : generate(arguments, source, inputs.tensors.size(), input, inputs.sizes);
+    rows.push_back({"input", input.name, formatType(tensor), origin});
+    entry["inputs"].push_back({{"name", input.name},
+                               {"type", toString(tensor.type())},
+                               {"shape", tensor.shape()},
+                               {"generated", !isGiven},
+                               {"origin", origin}});
+    inputs.tensors.push_back(tensor);
+  }
+  model.dimensionsOf(inputs.views());
+  report["runs"].push_back(entry);
+  report.line(formatSizes(inputs.sizes) +
+              (defaulted.empty() ? "" : " (by default: " + join(defaulted) + "; see --dim)"));
+  report.table(rows);
+  return inputs;
+}
+
+} // namespace hotshape::tool

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+
+namespace hotshape::tool {
+
+class Stopwatch {
+public:
+  double microseconds() const {
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start_)
+        .count();
+  }
+
+private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+} // namespace hotshape::tool
