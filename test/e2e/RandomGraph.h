@@ -1,0 +1,13 @@
+#pragma once
+
+#include "hotshape/hotshape.h"
+
+namespace hotshape::test {
+
+/// The dimensions of a random graph are `m` and `n`, each from 1 to this.
+constexpr int64_t kLargestRandomSize = 19;
+
+/// A small graph of ops from every family. A seed gives the same graph in every float type.
+Program buildRandomGraph(uint64_t seed, ElementType type);
+
+} // namespace hotshape::test

@@ -1,0 +1,217 @@
+#include "test/support/Harness.h"
+
+#include "test/support/GuardedTensor.h"
+
+#include <cstring>
+#include <random>
+
+namespace hotshape::test {
+namespace {
+
+std::optional<std::vector<std::string>> listFromEnvironment(const char *variable) {
+  const char *text = std::getenv(variable);
+  if (!text)
+    return std::nullopt;
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');)
+    items.push_back(item);
+  return items;
+}
+
+std::vector<std::string> findTargets() {
+  if (auto chosen = listFromEnvironment("HOTSHAPE_TEST_TARGETS"))
+    return *chosen;
+  std::vector<std::string> targets;
+  for (const TargetInfo &target : listTargets())
+    if (!target.devices.empty() && target.devices.front().problem.empty())
+      targets.push_back(target.target);
+  return targets;
+}
+
+std::vector<std::string> findOtherChips() {
+  if (auto chosen = listFromEnvironment("HOTSHAPE_TEST_CHIPS"))
+    return *chosen;
+  if (std::getenv("HOTSHAPE_TEST_TARGETS"))
+    return {};
+  return {"gfx942"};
+}
+
+CompileOptions optionsFor(const std::string &target) {
+  CompileOptions options{.target = target, .pinnedTier = Tier::Generic, .hotCalls = 1};
+  options.cache.directory = scratchFolder() / "cache";
+  return options;
+}
+
+std::vector<Tensor> runGuarded(const Model &model, const std::vector<TensorView> &inputs) {
+  std::vector<GuardedTensor> sources, results;
+  std::vector<TensorView> sourceViews, resultViews;
+  for (const TensorView &input : inputs)
+    sourceViews.push_back(sources.emplace_back(model.device(), input).view());
+  for (const Shape &shape : model.outputShapes(model.dimensionsOf(inputs))) {
+    TensorView blank{nullptr, model.outputs()[results.size()].type, shape};
+    resultViews.push_back(results.emplace_back(model.device(), blank).view());
+  }
+  model.run(sourceViews, resultViews);
+  std::vector<Tensor> outputs;
+  for (const GuardedTensor &result : results)
+    outputs.push_back(result.download());
+  return outputs;
+}
+
+bool sameBits(const Tensor &lhs, const Tensor &rhs) {
+  return lhs.shape() == rhs.shape() && std::memcmp(lhs.data(), rhs.data(), lhs.bytes()) == 0;
+}
+
+Program savedAndLoaded(const Program &program) {
+  std::filesystem::path file = scratchFolder() / "saved.mlir";
+  program.save(file);
+  return Program::load(file);
+}
+
+} // namespace
+
+Tensor filled(ElementType type, Shape shape, double value) {
+  Tensor one = tensor(type, {}, {value});
+  Shape strides(shape.size(), 0);
+  return Tensor::copyOf({one.data(), type, std::move(shape), strides});
+}
+
+const std::filesystem::path &scratchFolder() {
+  struct Folder {
+    Folder() {
+      std::string name = std::filesystem::temp_directory_path() / "hotshape-test-XXXXXX";
+      if (!mkdtemp(name.data()))
+        throw Error("cannot create " + name);
+      path = name;
+    }
+    ~Folder() {
+      std::error_code ignored;
+      std::filesystem::remove_all(path, ignored);
+    }
+    std::filesystem::path path;
+  };
+  static const Folder folder;
+  return folder.path;
+}
+
+const std::vector<CompileOptions> &optionsForTargets() {
+  static const std::vector<CompileOptions> all = [] {
+    std::vector<CompileOptions> options;
+    std::ranges::transform(findTargets(), std::back_inserter(options), optionsFor);
+    return options;
+  }();
+  return all;
+}
+
+std::vector<Tensor> generateInputs(const Program &program, const DimensionSizes &sizes) {
+  std::vector<Tensor> inputs;
+  for (const TensorInfo &input : program.inputs()) {
+    Shape shape;
+    for (const Size &size : input.shape)
+      shape.push_back(size.evaluate(sizes));
+    Tensor values = Tensor::generate(input.type, shape, 7919 * inputs.size());
+    if (std::optional<int64_t> limit = program.indexLimit(inputs.size(), sizes)) {
+      std::mt19937_64 random(inputs.size());
+      for (int64_t position = 0; position < values.size(); ++position)
+        values.set(position, static_cast<double>(random() % std::max<int64_t>(*limit, 1)));
+    }
+    inputs.push_back(values);
+  }
+  return inputs;
+}
+
+// The targets run the copy that went through a file, and `ref` runs the original.
+Check::Check(const Program &program) : program_(program) {
+  Program loaded = savedAndLoaded(program);
+  EXPECT_EQ(loaded.inputs(), program.inputs());
+  EXPECT_EQ(loaded.outputs(), program.outputs());
+  EXPECT_EQ(loaded.dimensions(), program.dimensions());
+  EXPECT_EQ(loaded.ops().size(), program.ops().size());
+  for (const CompileOptions &options : optionsForTargets())
+    models_.push_back(Model::compile(loaded, options));
+}
+
+Check::~Check() {
+  if (std::uncaught_exceptions() == 0)
+    EXPECT_NO_THROW(compileForOtherChips());
+}
+
+void Check::compileForOtherChips() const {
+  for (const std::string &chip : findOtherChips()) {
+    CompileOptions options = optionsFor(chip);
+    options.pinnedTier.reset();
+    if (chip.starts_with("gfx") && std::getenv("HOTSHAPE_TEST_REQUIRE_HIPRTC"))
+      options.codeGenerator = CodeGenerator::Hiprtc;
+    BundleOptions contents;
+    if (lastSizes_)
+      contents.shapes.push_back(*lastSizes_);
+    BundleReport report = writeBundle(program_, scratchFolder() / "other.hsb", contents, options);
+    ASSERT_EQ(report.chips.size(), 1U);
+  }
+}
+
+Check &Check::within(double tolerance) {
+  tolerance_ = tolerance;
+  return *this;
+}
+
+Check &Check::at(const DimensionSizes &sizes) {
+  std::vector<Tensor> inputs = generateInputs(program_, sizes);
+  return on({inputs.begin(), inputs.end()});
+}
+
+Check &Check::on(const std::vector<TensorView> &inputs, const std::vector<Tensor> &expected) {
+  std::vector<Tensor> reference = program_.evaluate(inputs);
+  if (!expected.empty()) {
+    SCOPED_TRACE("on ref");
+    expectAgreement(reference, expected);
+  }
+  return judgedBy(inputs, [&](const std::vector<Tensor> &outputs) {
+    expectAgreement(outputs, expected.empty() ? reference : expected);
+  });
+}
+
+Check &Check::judgedBy(const std::vector<TensorView> &inputs,
+                       const std::function<void(const std::vector<Tensor> &)> &judge) {
+  forEachTier([&](const Model &model) {
+    lastSizes_ = model.dimensionsOf(inputs);
+    SCOPED_TRACE("at " + testing::PrintToString(*lastSizes_));
+    std::vector<Tensor> outputs = model.run(inputs);
+    judge(outputs);
+    EXPECT_TRUE(std::ranges::equal(runGuarded(model, inputs), outputs, sameBits))
+        << "a second call, from device memory, gives other bits";
+  });
+  return *this;
+}
+
+Check &Check::refuses(const std::vector<TensorView> &inputs, const std::string &message) {
+  EXPECT_THAT([&] { program_.evaluate(inputs); }, failsWith(message)) << "on ref";
+  forEachTier(
+      [&](const Model &model) { EXPECT_THAT([&] { model.run(inputs); }, failsWith(message)); });
+  return *this;
+}
+
+void Check::forEachTier(const std::function<void(const Model &)> &body) const {
+  for (const Model &model : models_)
+    for (Tier tier : {Tier::Generic, Tier::Specialised}) {
+      SCOPED_TRACE("on " + model.device().info().target +
+                   (tier == Tier::Generic ? ", generic" : ", specialised"));
+      model.pin(tier);
+      body(model);
+    }
+}
+
+void Check::expectAgreement(const std::vector<Tensor> &actual,
+                            const std::vector<Tensor> &wanted) const {
+  ASSERT_EQ(actual.size(), wanted.size());
+  for (size_t position = 0; position < actual.size(); ++position) {
+    double usual = defaultTolerance(wanted[position].type());
+    Comparison result =
+        compare(actual[position], wanted[position], std::min(tolerance_.value_or(usual), usual));
+    EXPECT_TRUE(result.agrees) << "output '" << program_.outputs()[position].name
+                               << "': " << result.difference << " (error " << result.error << ")";
+  }
+}
+
+} // namespace hotshape::test
