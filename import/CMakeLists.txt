@@ -1,1 +1,1 @@
-hotshape_room(import hotshape-dialects)
+hotshape_room(import hotshape-dialects hotshape-reference)

@@ -1,0 +1,119 @@
+"""The real models that tests and benchmarks share, made on first use and then kept.
+
+Run as a program, it makes them all and prints their paths.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import load_file
+
+Arrays = dict[str, NDArray[np.generic]]
+
+MINILM_VOCABULARY = 30522
+
+
+def _cached(name: str, make: Callable[[Path], None]) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = home / "hotshape-build" / "models" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{os.getpid()}-{name}")
+        make(partial)
+        partial.replace(path)
+    return path
+
+
+def minilm() -> Path:
+    """all-MiniLM-L6-v2 as published. Its dimensions are `batch_size` and `sequence_length`."""
+
+    def link(path: Path) -> None:
+        path.symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+    return _cached("minilm.onnx", link)
+
+
+def minilm_inputs(batch: int, length: int, seed: int = 0) -> Arrays:
+    """Random tokens. Rows after the first are padded, as they are in a real batch."""
+    random = np.random.default_rng(seed)
+    used = random.integers(1, length + 1, (batch, 1))
+    used[0] = length
+    return {
+        "input_ids": random.integers(0, MINILM_VOCABULARY, (batch, length)),
+        "attention_mask": (np.arange(length) < used).astype(np.int64),
+        "token_type_ids": random.integers(0, 2, (batch, length)),
+    }
+
+
+class _ResNet:
+    """The nodes of ResNet-50 v1.5, around weights that are named as timm names them."""
+
+    def __init__(self, weights: Arrays) -> None:
+        self.weights = weights
+        self.nodes: list[onnx.NodeProto] = []
+
+    def add(self, op: str, name: str, inputs: list[str], **attributes: int | list[int]) -> str:
+        node = helper.make_node(op, inputs, [name], name)
+        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
+        self.nodes.append(node)
+        return name
+
+    def conv(self, x: str, conv: str, norm: str, stride: int = 1) -> str:
+        pads = [self.weights[f"{conv}.weight"].shape[-1] // 2] * 4
+        x = self.add("Conv", conv, [x, f"{conv}.weight"], strides=[stride] * 2, pads=pads)
+        statistics = [f"{norm}.{p}" for p in ("weight", "bias", "running_mean", "running_var")]
+        return self.add("BatchNormalization", norm, [x, *statistics])
+
+    def bottleneck(self, x: str, block: str, stride: int) -> str:
+        y = self.conv(x, f"{block}.conv1", f"{block}.bn1")
+        y = self.add("Relu", f"{block}.act1", [y])
+        y = self.conv(y, f"{block}.conv2", f"{block}.bn2", stride)
+        y = self.add("Relu", f"{block}.act2", [y])
+        y = self.conv(y, f"{block}.conv3", f"{block}.bn3")
+        if f"{block}.downsample.0.weight" in self.weights:
+            x = self.conv(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        return self.add("Relu", f"{block}.act3", [self.add("Add", f"{block}.add", [y, x])])
+
+    def build(self) -> onnx.ModelProto:
+        x = self.add("Relu", "act1", [self.conv("images", "conv1", "bn1", 2)])
+        x = self.add("MaxPool", "maxpool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+        for layer, blocks in enumerate([3, 4, 6, 3], 1):
+            for block in range(blocks):
+                stride = 2 if layer > 1 and block == 0 else 1
+                x = self.bottleneck(x, f"layer{layer}.{block}", stride)
+        x = self.add("Flatten", "flatten", [self.add("GlobalAveragePool", "pool", [x])])
+        self.add("Gemm", "logits", [x, "fc.weight", "fc.bias"], transB=1)
+        used = {name for node in self.nodes for name in node.input}
+        graph = helper.make_graph(
+            self.nodes,
+            "resnet50",
+            [helper.make_tensor_value_info("images", TensorProto.FLOAT, ["batch", 3, 224, 224])],
+            [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1000])],
+            [numpy_helper.from_array(w, name) for name, w in self.weights.items() if name in used],
+        )
+        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def resnet50() -> Path:
+    """ResNet-50 with timm's published ImageNet weights. Its one dimension is `batch`."""
+
+    def export(path: Path) -> None:
+        weights = load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"))
+        onnx.save(_ResNet(weights).build(), path)
+
+    return _cached("resnet50.onnx", export)
+
+
+def resnet50_inputs(batch: int, side: int = 224, seed: int = 0) -> Arrays:
+    random = np.random.default_rng(seed)
+    return {"images": random.standard_normal((batch, 3, side, side), np.float32)}
+
+
+if __name__ == "__main__":
+    print(minilm(), resnet50(), sep="\n")

@@ -1,0 +1,165 @@
+#include "import/Converter.h"
+
+#include "import/Scope.h"
+
+namespace hotshape::onnx {
+namespace {
+
+constexpr int64_t kMaxCount = int64_t{1} << 30;
+
+[[noreturn]] void refuse(std::string_view name, const std::string &fault) {
+  throw Error("its attribute '" + std::string(name) + "' " + fault);
+}
+
+template <typename T>
+T single(std::string_view name, const Attribute *attribute, std::vector<T> Attribute::*list,
+         std::optional<T> fallback) {
+  if (!attribute && !fallback)
+    refuse(name, "is missing");
+  if (!attribute)
+    return *fallback;
+  if ((attribute->*list).size() != 1)
+    refuse(name, "has the wrong type");
+  return (attribute->*list).front();
+}
+
+template <typename T>
+std::vector<T> all(const Attribute *attribute, std::vector<T> Attribute::*list) {
+  return attribute ? attribute->*list : std::vector<T>();
+}
+
+void checkCount(std::string_view name, int64_t value, int64_t least) {
+  if (value < least || value > kMaxCount)
+    refuse(name, "must be in [" + std::to_string(least) + ", " + std::to_string(kMaxCount) +
+                     "], but has " + std::to_string(value));
+}
+
+} // namespace
+
+const ConverterTable &allConverters() {
+  static const ConverterTable kAll = [] {
+    ConverterTable table;
+    for (auto family : {activationConverters, attentionConverters, elementwiseConverters,
+                        generatorConverters, indexingConverters, normalizationConverters,
+                        productConverters, reductionConverters, shapeConverters, windowConverters})
+      table.merge(family());
+    return table;
+  }();
+  return kAll;
+}
+
+Call::Call(Scope &scope, const Node &node, Values inputs)
+    : scope_(scope), node_(node), inputs_(std::move(inputs)) {}
+
+Emitter &Call::emitter() const { return scope_.conversion().emitter; }
+
+int64_t Call::opset() const { return scope_.opsetOf(node_.domain); }
+
+Value Call::input(size_t index) const {
+  check(static_cast<bool>(optional(index)), "its input " + llvm::Twine(index) + " is missing");
+  return inputs_[index];
+}
+
+bool Call::wants(size_t output) const {
+  return output < node_.outputs.size() && !node_.outputs[output].empty();
+}
+
+const Attribute *Call::find(std::string_view name) const {
+  auto found = node_.attributes.find(name);
+  return found == node_.attributes.end() ? nullptr : scope_.resolve(found->second);
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  return single(name, find(name), &Attribute::ints, fallback);
+}
+
+int64_t Call::positive(std::string_view name, std::optional<int64_t> fallback) const {
+  int64_t value = integer(name, fallback);
+  checkCount(name, value, 1);
+  return value;
+}
+
+bool Call::flag(std::string_view name, bool fallback) const {
+  return integer(name, fallback ? 1 : 0) != 0;
+}
+
+double Call::number(std::string_view name, std::optional<float> fallback) const {
+  return single(name, find(name), &Attribute::floats, fallback);
+}
+
+std::string_view Call::text(std::string_view name, std::optional<std::string_view> fallback) const {
+  return single(name, find(name), &Attribute::strings, fallback);
+}
+
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices) const {
+  std::string_view chosen = text(name, *choices.begin());
+  if (!llvm::is_contained(choices, chosen))
+    refuse(name,
+           "is '" + std::string(chosen) + "', but must be one of " +
+               llvm::join(std::vector<llvm::StringRef>(choices.begin(), choices.end()), ", "));
+  return chosen;
+}
+
+Ints Call::ints(std::string_view name) const { return all(find(name), &Attribute::ints); }
+
+Ints Call::ints(std::string_view name, int64_t count, int64_t fallback) const {
+  Ints values = ints(name);
+  if (values.empty())
+    values.resize(count, fallback);
+  if (std::ssize(values) != count)
+    refuse(name,
+           "needs " + std::to_string(count) + " values, but has " + std::to_string(values.size()));
+  for (int64_t value : values)
+    checkCount(name, value, fallback);
+  return values;
+}
+
+std::vector<float> Call::numbers(std::string_view name) const {
+  return all(find(name), &Attribute::floats);
+}
+
+std::vector<std::string_view> Call::texts(std::string_view name) const {
+  return all(find(name), &Attribute::strings);
+}
+
+Tensor Call::tensor(std::string_view name) const {
+  const Attribute *attribute = find(name);
+  if (!attribute || !attribute->tensor)
+    refuse(name, "holds no tensor");
+  return scope_.conversion().reader.read(*attribute->tensor);
+}
+
+ElementType Call::elementType(std::string_view name, std::optional<ElementType> fallback) const {
+  return fallback && integer(name, 0) == 0 ? *fallback : elementTypeOf(integer(name));
+}
+
+const Graph &Call::graph(std::string_view name) const {
+  const Attribute *attribute = find(name);
+  if (!attribute || !attribute->graph)
+    refuse(name, "holds no graph");
+  return *attribute->graph;
+}
+
+std::optional<Sizes> Call::sizesFrom(std::string_view attribute, size_t input) const {
+  if (optional(input))
+    return knownSizes(optional(input), std::string(attribute));
+  if (!has(attribute))
+    return std::nullopt;
+  Ints values = ints(attribute);
+  return Sizes(values.begin(), values.end());
+}
+
+std::optional<Ints> Call::intsFrom(std::string_view attribute, size_t input) const {
+  if (optional(input))
+    return knownInts(optional(input), std::string(attribute));
+  return has(attribute) ? std::optional(ints(attribute)) : std::nullopt;
+}
+
+Values Call::expand(const Graph &graph, const Values &arguments) const {
+  Values results = scope_.expand(graph, arguments);
+  emitter().enterNode(node_.qualifiedOp(), scope_.labelOf(node_));
+  return results;
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,93 @@
+// What a converter sees of its node, and the table of all converters.
+#pragma once
+
+#include "import/emit/Algebra.h"
+#include "import/emit/KnownValues.h"
+#include "import/file/Model.h"
+
+namespace hotshape::onnx {
+
+class Scope;
+
+/// One use of an operator. Everything throws an `Error` for what is missing or malformed.
+class Call {
+public:
+  Call(Scope &scope, const Node &node, Values inputs);
+
+  std::string_view op() const { return node_.op; }
+  Emitter &emitter() const;
+  /// Of the node's domain.
+  int64_t opset() const;
+
+  const Values &inputs() const { return inputs_; }
+  Value input(size_t index) const;
+  /// Nothing, if the input is omitted.
+  Value optional(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  size_t outputCount() const { return node_.outputs.size(); }
+  bool wants(size_t output) const;
+
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  /// A count or a stride: at least 1, and small enough to multiply.
+  int64_t positive(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  bool flag(std::string_view name, bool fallback = false) const;
+  double number(std::string_view name, std::optional<float> fallback = {}) const;
+  std::string_view text(std::string_view name, std::optional<std::string_view> fallback = {}) const;
+  /// Text that is one of `choices`, the first of which is the default.
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const;
+  /// An absent list is empty.
+  Ints ints(std::string_view name) const;
+  /// `count` numbers, all `fallback` if the list is absent, and none below `fallback`.
+  Ints ints(std::string_view name, int64_t count, int64_t fallback) const;
+  std::vector<float> numbers(std::string_view name) const;
+  std::vector<std::string_view> texts(std::string_view name) const;
+  Tensor tensor(std::string_view name) const;
+  ElementType elementType(std::string_view name, std::optional<ElementType> fallback = {}) const;
+  const Graph &graph(std::string_view name) const;
+
+  /// A list that older opsets give as an attribute, and newer ones as an input.
+  std::optional<Sizes> sizesFrom(std::string_view attribute, size_t input) const;
+  std::optional<Ints> intsFrom(std::string_view attribute, size_t input) const;
+
+  /// Converts a subgraph in place, and returns its outputs.
+  Values expand(const Graph &graph, const Values &arguments) const;
+
+private:
+  const Attribute *find(std::string_view name) const;
+
+  Scope &scope_;
+  const Node &node_;
+  Values inputs_;
+};
+
+/// Gives the node's one output, or its outputs in order.
+using Converter = std::variant<Value (*)(const Call &), Values (*)(const Call &)>;
+/// By `Node::qualifiedOp`.
+using ConverterTable = std::map<std::string, Converter, std::less<>>;
+
+/// All the families below.
+const ConverterTable &allConverters();
+
+ConverterTable activationConverters();
+ConverterTable attentionConverters();
+ConverterTable controlFlowConverters();
+ConverterTable elementwiseConverters();
+ConverterTable generatorConverters();
+ConverterTable indexingConverters();
+ConverterTable lossConverters();
+ConverterTable microsoftConverters();
+ConverterTable normalizationConverters();
+ConverterTable orderingConverters();
+ConverterTable productConverters();
+ConverterTable quantizationConverters();
+ConverterTable recurrentConverters();
+ConverterTable reductionConverters();
+ConverterTable resamplingConverters();
+ConverterTable scatterConverters();
+ConverterTable sequenceConverters();
+ConverterTable shapeConverters();
+ConverterTable signalConverters();
+ConverterTable windowConverters();
+
+} // namespace hotshape::onnx

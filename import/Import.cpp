@@ -1,0 +1,227 @@
+#include "import/Import.h"
+
+#include "dialects/hs/Program.h"
+#include "import/Inputs.h"
+#include "import/NodeOrder.h"
+#include "import/Scope.h"
+#include "import/emit/Algebra.h"
+
+namespace hotshape {
+namespace onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
+/// How often the model is converted again only to simplify its sizes.
+constexpr int kMaxRefinements = 3;
+constexpr size_t kMaxNamesListed = 8;
+
+std::string describe(const UnsupportedModel &model) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
+  for (const UnsupportedNode &node : model.nodes)
+    groups[{node.op, node.reason}].push_back("'" + node.node + "'");
+  std::string text;
+  for (const auto &[cause, names] : groups) {
+    text += "\n  " + cause.first + " " +
+            llvm::join(llvm::ArrayRef(names).take_front(kMaxNamesListed), ", ");
+    if (names.size() > kMaxNamesListed)
+      text += " and " + std::to_string(names.size() - kMaxNamesListed) + " more";
+    text += ": " + cause.second;
+  }
+  for (const std::string &name : model.neededValues)
+    text += "\n  the input '" + name +
+            "' decides a shape, an axis or a branch, so its value must be given at load";
+  return text;
+}
+
+void removeUnusedOps(mlir::Block &block) {
+  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+}
+
+class Importer {
+public:
+  Importer(mlir::MLIRContext &context, const Bytes &bytes,
+           std::optional<std::filesystem::path> file, const OnnxOptions &options)
+      : context_(context), options_(options), model_(parseModel(bytes.view)),
+        reader_(bytes, std::move(file)) {
+    checkOpset();
+    checkExpandedSize(model_);
+    ports_ = readInputs(model_.graph, options);
+    dimensions_ = readDimensions(ports_, options);
+    for (const Dimension &dimension : dimensions_)
+      facts_.ranges[dimension.name] = dimension.range;
+    outputs_.assign(options.outputs.begin(), options.outputs.end());
+    if (outputs_.empty())
+      outputs_ = outputNames(model_.graph);
+  }
+
+  mlir::OwningOpRef<mlir::ModuleOp> run(const std::string &source) {
+    for (int refinements = 0;;) {
+      mlir::OwningOpRef<mlir::ModuleOp> module = createModule();
+      mlir::func::FuncOp function = hs::getEntry(*module);
+      Emitter emitter(context_, function.front(), facts_);
+      Conversion conversion{model_, reader_, emitter};
+      Scope scope(conversion);
+      bindInputs(scope, function);
+      std::optional<Values> results = scope.convert(outputs_);
+      if (takeValues(conversion.neededValues))
+        continue;
+      if (emitter.learnedFacts() != facts_ && ++refinements <= kMaxRefinements) {
+        facts_ = emitter.learnedFacts();
+        continue;
+      }
+      if (!results)
+        refuse(source, conversion);
+      finish(function, emitter, *results);
+      hs::verifyProgram(*module);
+      return module;
+    }
+  }
+
+private:
+  void checkOpset() const {
+    check(!model_.opsets.empty(), "it names no opset");
+    auto found = model_.opsets.find("");
+    if (found != model_.opsets.end())
+      check(found->second >= kOldestOpset && found->second <= kNewestOpset,
+            "its opset is " + llvm::Twine(found->second) + ", but only " +
+                llvm::Twine(kOldestOpset) + " to " + llvm::Twine(kNewestOpset) + " are supported");
+  }
+
+  mlir::OwningOpRef<mlir::ModuleOp> createModule() {
+    mlir::OpBuilder builder(&context_);
+    mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(builder.getUnknownLoc());
+    (*module)->setAttr(hs::kVersionAttr, builder.getI64IntegerAttr(hs::kVersion));
+    llvm::SmallVector<mlir::Type> types;
+    for (const Port &port : ports_) {
+      hs::TensorType type = hs::getTensorType(&context_, port.shape, port.type);
+      type.check();
+      types.push_back(type);
+    }
+    builder.setInsertionPointToEnd(module->getBody());
+    auto function = mlir::func::FuncOp::create(builder, builder.getUnknownLoc(), hs::kEntryName,
+                                               builder.getFunctionType(types, {}));
+    function.addEntryBlock();
+    function.setAllArgAttrs(nameAttributes(llvm::map_range(ports_, std::mem_fn(&Port::name))));
+    hs::setDimensions(function, currentDimensions());
+    return module;
+  }
+
+  template <typename Names>
+  llvm::SmallVector<mlir::DictionaryAttr> nameAttributes(const Names &names) {
+    mlir::Builder builder(&context_);
+    llvm::SmallVector<mlir::DictionaryAttr> attributes;
+    for (llvm::StringRef name : names)
+      attributes.push_back(builder.getDictionaryAttr(
+          builder.getNamedAttr(hs::kNameAttr, builder.getStringAttr(name))));
+    return attributes;
+  }
+
+  void bindInputs(Scope &scope, mlir::func::FuncOp function) {
+    Emitter &emitter = scope.conversion().emitter;
+    for (auto [port, argument] : llvm::zip(ports_, function.getArguments())) {
+      emitter.enterNode("input", port.name);
+      argument.setLoc(emitter.location());
+      Sizes shape = port.shape;
+      for (SizeExpr &size : shape)
+        size = emitter.simplify(size);
+      scope.bind(port.name, conform(Value(emitter, argument), shape));
+    }
+    for (const auto &[name, value] : taken_) {
+      emitter.enterNode("input", name);
+      scope.bind(name, emitter.literal(value));
+    }
+  }
+
+  /// Turns the needed inputs into constants, and says whether there was a value for any.
+  bool takeValues(const std::set<unsigned> &needed) {
+    size_t before = taken_.size();
+    for (unsigned index : llvm::reverse(needed)) {
+      auto offered = options_.values.find(ports_[index].name);
+      if (offered == options_.values.end())
+        continue;
+      checkValue(ports_[index], offered->second);
+      taken_.emplace(offered->first, Tensor::copyOf(offered->second));
+      ports_.erase(ports_.begin() + index);
+    }
+    return taken_.size() > before;
+  }
+
+  [[noreturn]] void refuse(const std::string &source, const Conversion &conversion) const {
+    UnsupportedModel details("");
+    details.nodes = conversion.unsupported;
+    for (unsigned index : conversion.neededValues)
+      details.neededValues.push_back(ports_[index].name);
+    details.inputs = ports_;
+    details.outputs.assign(outputs_.begin(), outputs_.end());
+    static_cast<Error &>(details) = Error(source + " cannot run:" + describe(details));
+    throw std::move(details);
+  }
+
+  void finish(mlir::func::FuncOp function, Emitter &emitter, const Values &results) {
+    llvm::SmallVector<mlir::Value> irs;
+    for (auto [name, result] : llvm::zip(outputs_, results)) {
+      check(result.isTensor(), "the output '" + llvm::Twine(name) + "' is no plain tensor");
+      irs.push_back(result.ir());
+    }
+    mlir::OpBuilder &builder = emitter.builder();
+    mlir::func::ReturnOp::create(builder, builder.getUnknownLoc(), irs);
+    function.setFunctionType(
+        builder.getFunctionType(function.getArgumentTypes(), mlir::ValueRange(irs).getTypes()));
+    function.setAllResultAttrs(nameAttributes(outputs_));
+    removeUnusedOps(function.front());
+  }
+
+  std::vector<Dimension> currentDimensions() {
+    std::vector<Dimension> dimensions = readDimensions(ports_, {});
+    for (Dimension &dimension : dimensions) {
+      dimension = *std::ranges::find(dimensions_, dimension.name, &Dimension::name);
+      dimension.range = facts_.ranges[dimension.name];
+      std::erase_if(dimension.preferred,
+                    [&](int64_t size) { return !dimension.range.contains(size); });
+    }
+    return dimensions;
+  }
+
+  mlir::MLIRContext &context_;
+  const OnnxOptions &options_;
+  Model model_;
+  TensorReader reader_;
+  std::vector<Port> ports_;
+  std::vector<Dimension> dimensions_;
+  std::vector<std::string_view> outputs_;
+  std::map<std::string, Tensor> taken_;
+  SizeFacts facts_;
+};
+
+mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context, const Bytes &bytes,
+                                              const std::optional<std::filesystem::path> &file,
+                                              const OnnxOptions &options) {
+  context.loadDialect<hs::HsDialect, mlir::func::FuncDialect>();
+  std::string source = file ? file->string() : "the ONNX model";
+  try {
+    return Importer(context, bytes, file, options).run(source);
+  } catch (const UnsupportedModel &) {
+    throw;
+  } catch (const Error &error) {
+    throw Error(source + ": " + error.what());
+  }
+}
+
+} // namespace
+} // namespace onnx
+
+mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(mlir::MLIRContext &context,
+                                                 const std::filesystem::path &file,
+                                                 const OnnxOptions &options) {
+  return onnx::importModel(context, onnx::mapFile(file), file, options);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp>
+importOnnxBytes(mlir::MLIRContext &context, std::string_view bytes, const OnnxOptions &options) {
+  auto copy = std::make_shared<const std::string>(bytes);
+  return onnx::importModel(context, {*copy, copy}, std::nullopt, options);
+}
+
+} // namespace hotshape

@@ -1,0 +1,240 @@
+#include "import/emit/Emitter.h"
+
+#include "dialects/hs/Constants.h"
+#include "dialects/hs/Program.h"
+#include "import/emit/KnownValues.h"
+#include "reference/Evaluator.h"
+
+namespace hotshape::onnx {
+namespace {
+
+using Relation = SizeCondition::Relation;
+
+/// Folding stops here, so that it takes no time to speak of.
+constexpr int64_t kMaxFoldedOperand = 4096;
+
+bool hasAtMost(mlir::Value tensor, int64_t limit) {
+  auto type = mlir::dyn_cast<hs::TensorType>(tensor.getType());
+  if (!type || !type.getStaticShape())
+    return false;
+  return product(type.getShape()).constantTerm() <= limit;
+}
+
+/// Drops the clamps that slicing leaves: `min(x, constant)` and `max(x, 0)` become `x`.
+SizeExpr withoutClamps(const SizeExpr &size) {
+  SizeExpr sum = size.constantTerm();
+  for (const SizeExpr::Term &term : size.terms()) {
+    SizeExpr plain = term.coefficient;
+    for (const SizeExpr::Atom &atom : term.factors) {
+      auto [fixed, other] = atom->lhs.isConstant() ? std::pair(atom->lhs, atom->rhs)
+                                                   : std::pair(atom->rhs, atom->lhs);
+      bool isClamp = (atom->kind == SizeExpr::Kind::Min && fixed.asConstant().value_or(0) > 1) ||
+                     (atom->kind == SizeExpr::Kind::Max && fixed == 0);
+      plain = plain * (isClamp ? withoutClamps(other) : SizeExpr(atom));
+    }
+    sum = sum + plain;
+  }
+  return sum;
+}
+
+bool isSimpler(const SizeExpr &lhs, const SizeExpr &rhs) {
+  auto cost = [](const SizeExpr &size) {
+    int64_t weight = size.constantTerm() != 0 && !size.isConstant() ? 1 : 0;
+    for (const SizeExpr::Term &term : size.terms())
+      for (const SizeExpr::Atom &atom : term.factors)
+        weight += atom->weight + (atom->kind == SizeExpr::Kind::Symbol ? 0 : 2);
+    return weight;
+  };
+  return std::pair(cost(lhs), lhs) < std::pair(cost(rhs), rhs);
+}
+
+} // namespace
+
+int64_t resolveAxis(int64_t axis, int64_t rank) {
+  check(axis >= -rank && axis < rank,
+        "axis " + llvm::Twine(axis) + " is out of range for rank " + llvm::Twine(rank));
+  return axis < 0 ? axis + rank : axis;
+}
+
+mlir::Value Value::ir() const {
+  check(static_cast<bool>(ir_), "a tensor that it needs is missing");
+  return ir_;
+}
+
+Emitter &Value::emitter() const {
+  ir();
+  return *emitter_;
+}
+
+hs::TensorType Value::tensorType() const {
+  auto type = mlir::dyn_cast<hs::TensorType>(ir().getType());
+  check(static_cast<bool>(type), "it expects a tensor, but got a sequence");
+  return type;
+}
+
+int64_t Value::fixedSize(int64_t at) const {
+  std::optional<int64_t> fixed = size(at).asConstant();
+  if (!fixed)
+    throw Error("axis " + std::to_string(axis(at)) + " of " + tensorType().str() +
+                " must have a fixed size here");
+  return *fixed;
+}
+
+Sizes Value::sizes(int64_t begin, int64_t end) const {
+  if (begin < 0 || begin > end || end > rank())
+    throw Error(tensorType().str() + " has too few axes");
+  return tensorType().getShape().slice(begin, end - begin).vec();
+}
+
+Emitter::Emitter(mlir::MLIRContext &context, mlir::Block &block, SizeFacts facts)
+    : builder_(&block, block.end()), location_(mlir::UnknownLoc::get(&context)), known_(facts),
+      learned_(std::move(facts)) {}
+
+void Emitter::enterNode(llvm::StringRef op, llvm::StringRef name) {
+  location_ = mlir::NameLoc::get(builder_.getStringAttr(name));
+  node_ = (op + " '" + name + "'").str();
+}
+
+Value Emitter::adopt(mlir::Value ir) {
+  if (++opCount_ > hs::kMaxOps)
+    throw LimitExceeded("it needs more ops than the limit of " + std::to_string(hs::kMaxOps));
+  return {*this, foldConstant(ir)};
+}
+
+mlir::Value Emitter::foldConstant(mlir::Value ir) {
+  mlir::Operation *op = ir.getDefiningOp();
+  if (!op || mlir::isa<hs::LiteralOp, hs::SizesOp>(op) || !hasAtMost(ir, hs::kMaxKnownSizes))
+    return ir;
+  std::vector<Tensor> operands;
+  for (mlir::Value operand : op->getOperands()) {
+    std::optional<Tensor> constant =
+        hasAtMost(operand, kMaxFoldedOperand) ? constantOf({*this, operand}) : std::nullopt;
+    if (!constant)
+      return ir;
+    operands.push_back(*constant);
+  }
+  try {
+    return hs::createLiteral(builder_, location_, reference::evaluateOp(op, operands));
+  } catch (const Error &) { // A bad index or an open size is for the call to deal with.
+    return ir;
+  }
+}
+
+Value Emitter::literal(const Tensor &tensor) {
+  return adopt(hs::createLiteral(builder_, location_, tensor));
+}
+
+Value Emitter::scalar(ElementType type, double value) {
+  return literal(Tensor::fromValues(type, {}, {value}));
+}
+
+Value Emitter::sizes(const Sizes &sizes) {
+  return adopt(hs::createSizes(builder_, location_, sizes));
+}
+
+Value Emitter::size(const SizeExpr &size) {
+  return adopt(hs::createSize(builder_, location_, size));
+}
+
+Value Emitter::iota(const SizeExpr &length, ElementType type) {
+  return create<hs::IotaOp>(hs::getTensorType(builder_.getContext(), {length}, type), int64_t{0});
+}
+
+// A sequence exists only during the import: the op that stands for it is never used.
+Value Emitter::sequence(const Values &items) {
+  llvm::SmallVector<mlir::Value> operands;
+  for (Value item : items) {
+    item.tensorType();
+    operands.push_back(item.ir());
+  }
+  opCount_ += std::ssize(items) / 16;
+  return adopt(mlir::UnrealizedConversionCastOp::create(builder_, location_, builder_.getNoneType(),
+                                                        operands)
+                   .getResult(0));
+}
+
+Values Emitter::itemsOf(Value sequence) {
+  auto op = sequence.ir().getDefiningOp<mlir::UnrealizedConversionCastOp>();
+  check(op, "it expects a sequence, but got a tensor");
+  Values items;
+  for (mlir::Value item : op.getInputs())
+    items.emplace_back(*this, item);
+  return items;
+}
+
+SizeExpr Emitter::simplify(const SizeExpr &size) const {
+  SizeExpr simplified = size.isConstant() ? size : size.simplifiedWithin(known_.ranges);
+  return isSimpler(size, simplified) ? size : simplified;
+}
+
+bool Emitter::provesAtMost(const SizeExpr &lhs, const SizeExpr &rhs) const {
+  return provablyAtMost(lhs, rhs) || min(rhs - lhs, 0).simplifiedWithin(known_.ranges) == 0;
+}
+
+void Emitter::require(const SizeCondition &condition, const llvm::Twine &fault) {
+  std::optional<bool> holds = condition.decide();
+  if (holds == true || required_.contains(condition) ||
+      (condition.relation == Relation::AtMost && provesAtMost(condition.lhs, condition.rhs)))
+    return;
+  check(holds != false, fault);
+  check(speculation == 0, "a branch that is chosen at call time sets a condition on sizes");
+  hs::createRequire(builder_, location_, condition, (node_ + ": " + fault).str());
+  required_.insert(condition);
+  learnRange(condition);
+}
+
+void Emitter::requireAtMost(const SizeExpr &lhs, const SizeExpr &rhs, const llvm::Twine &fault) {
+  require({lhs, Relation::AtMost, rhs}, fault);
+}
+
+void Emitter::learnRange(const SizeCondition &condition) {
+  auto narrow = [&](const SizeExpr &size, const SizeRange &bounds) {
+    std::optional<std::string_view> name = size.asSymbol();
+    if (!name)
+      return;
+    SizeRange &range = learned_.ranges[std::string(*name)];
+    SizeRange both{std::max(range.min, bounds.min), std::min(range.max, bounds.max)};
+    if (both.min <= both.max)
+      range = both;
+  };
+  bool isEqual = condition.relation == Relation::Equal;
+  if (std::optional<int64_t> limit = condition.rhs.asConstant())
+    narrow(condition.lhs, {isEqual ? *limit : 0, *limit});
+  if (std::optional<int64_t> limit = condition.lhs.asConstant())
+    narrow(condition.rhs, {*limit, isEqual ? *limit : SizeRange::kUnbounded});
+}
+
+SizeExpr Emitter::unify(const SizeExpr &lhs, const SizeExpr &rhs) {
+  if (lhs == rhs)
+    return lhs;
+  auto [simple, complex] = isSimpler(lhs, rhs) ? std::pair(lhs, rhs) : std::pair(rhs, lhs);
+  if (simplify(complex) == simplify(simple))
+    return simple;
+  SizeExpr::Atom atom = complex.asAtom();
+  if (atom && atom->kind == SizeExpr::Kind::Min && (atom->lhs == simple || atom->rhs == simple)) {
+    SizeExpr limit = atom->lhs == simple ? atom->rhs : atom->lhs;
+    requireAtMost(simple, limit, simple.str() + " must be at most " + limit.str());
+  } else {
+    require({complex, Relation::Equal, simple},
+            "the sizes " + lhs.str() + " and " + rhs.str() + " must be equal");
+  }
+  learned_.simpler.emplace(complex, simple);
+  return simple;
+}
+
+SizeExpr Emitter::broadcastSize(const SizeExpr &lhs, const SizeExpr &rhs) {
+  if (lhs == rhs || rhs == 1)
+    return lhs;
+  if (lhs == 1)
+    return rhs;
+  // A table cut to the other operand's length is meant to match it, not to be repeated.
+  if (SizeExpr plain = withoutClamps(lhs); speculation == 0 && plain == withoutClamps(rhs))
+    return unify(lhs, rhs);
+  SizeExpr general = hs::broadcastShapes({lhs}, {rhs}).front();
+  auto found = known_.simpler.find(general);
+  if (found != known_.simpler.end() && (found->second == lhs || found->second == rhs))
+    return found->second;
+  return general;
+}
+
+} // namespace hotshape::onnx

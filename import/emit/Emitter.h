@@ -1,0 +1,124 @@
+// Where converters put their ops, and what is known about sizes while they do.
+#pragma once
+
+#include "dialects/hs/Builders.h"
+#include "hotshape/error.h"
+
+#include <set>
+
+namespace hotshape::onnx {
+
+class Emitter;
+
+using Ints = std::vector<int64_t>;
+using Sizes = SymbolicShape;
+
+/// Ends the import, whereas any other `Error` only rules out one node.
+class LimitExceeded : public Error {
+public:
+  using Error::Error;
+};
+
+inline void check(bool holds, const llvm::Twine &fault) {
+  if (!holds)
+    throw Error(fault.str());
+}
+
+/// Counts a negative axis from the end. Throws if it is out of range.
+int64_t resolveAxis(int64_t axis, int64_t rank);
+
+/// A tensor of the program under construction, a sequence of them, or nothing.
+class Value {
+public:
+  Value() = default;
+  Value(Emitter &emitter, mlir::Value ir) : emitter_(&emitter), ir_(ir) {}
+
+  explicit operator bool() const { return static_cast<bool>(ir_); }
+  bool isTensor() const { return ir_ && mlir::isa<hs::TensorType>(ir_.getType()); }
+  /// These throw on nothing, and those that follow on anything but a tensor.
+  mlir::Value ir() const;
+  Emitter &emitter() const;
+
+  hs::TensorType tensorType() const;
+  ElementType type() const { return tensorType().getElement(); }
+  Sizes shape() const { return tensorType().getShape().vec(); }
+  int64_t rank() const { return tensorType().getRank(); }
+  int64_t axis(int64_t axis) const { return resolveAxis(axis, rank()); }
+  SizeExpr size(int64_t at) const { return tensorType().getSize(axis(at)); }
+  /// Throws if the size is dynamic.
+  int64_t fixedSize(int64_t at) const;
+  SizeExpr count() const { return product(tensorType().getShape()); }
+  /// The sizes of the axes in [begin, end).
+  Sizes sizes(int64_t begin, int64_t end) const;
+
+private:
+  Emitter *emitter_ = nullptr;
+  mlir::Value ir_;
+};
+
+using Values = std::vector<Value>;
+
+/// What every legal call satisfies. A late op often shows what would have simplified an early one,
+/// so the model is converted again as long as this grows.
+struct SizeFacts {
+  SizeRanges ranges;
+  /// A simpler form of each of these sizes.
+  std::map<SizeExpr, SizeExpr> simpler;
+
+  bool operator==(const SizeFacts &) const = default;
+};
+
+class Emitter {
+public:
+  Emitter(mlir::MLIRContext &context, mlir::Block &block, SizeFacts facts);
+
+  mlir::OpBuilder &builder() { return builder_; }
+  mlir::Location location() const { return location_; }
+  /// Later ops belong to this node.
+  void enterNode(llvm::StringRef op, llvm::StringRef name);
+
+  template <typename Op, typename... Arguments>
+  Value create(Arguments &&...arguments) {
+    return adopt(hs::create<Op>(builder_, location_, std::forward<Arguments>(arguments)...));
+  }
+  /// Takes a value that was just built. Small constant work is done on the spot.
+  Value adopt(mlir::Value ir);
+
+  Value literal(const Tensor &tensor);
+  Value scalar(ElementType type, double value);
+  /// Of type i64 and rank 1, and of rank 0.
+  Value sizes(const Sizes &sizes);
+  Value size(const SizeExpr &size);
+  /// 0, 1, 2...
+  Value iota(const SizeExpr &length, ElementType type = ElementType::I64);
+  Value sequence(const Values &items);
+  /// Throws if the value is no sequence.
+  Values itemsOf(Value sequence);
+
+  SizeExpr simplify(const SizeExpr &size) const;
+  bool provesAtMost(const SizeExpr &lhs, const SizeExpr &rhs) const;
+  /// Refuses calls that break the condition, or throws if all would.
+  void require(const SizeCondition &condition, const llvm::Twine &fault);
+  void requireAtMost(const SizeExpr &lhs, const SizeExpr &rhs, const llvm::Twine &fault);
+  /// Requires the sizes to be equal, and returns the simpler.
+  SizeExpr unify(const SizeExpr &lhs, const SizeExpr &rhs);
+  /// The size that two axes broadcast to.
+  SizeExpr broadcastSize(const SizeExpr &lhs, const SizeExpr &rhs);
+  const SizeFacts &learnedFacts() const { return learned_; }
+
+  /// While above 0, ops may belong to a branch that is not taken, so nothing can be required.
+  int speculation = 0;
+
+private:
+  mlir::Value foldConstant(mlir::Value ir);
+  void learnRange(const SizeCondition &condition);
+
+  mlir::OpBuilder builder_;
+  mlir::Location location_;
+  std::string node_;
+  SizeFacts known_, learned_;
+  std::set<SizeCondition> required_;
+  int64_t opCount_ = 0;
+};
+
+} // namespace hotshape::onnx

@@ -1,0 +1,120 @@
+#include "import/emit/KnownValues.h"
+
+#include "dialects/hs/Constants.h"
+
+namespace hotshape::onnx {
+namespace {
+
+constexpr int64_t kMaxListLength = 1 << 16;
+
+bool isSmall(mlir::Value tensor) {
+  std::optional<int64_t> count = product(hs::typeOf(tensor).getShape()).asConstant();
+  return count && *count <= hs::kMaxKnownSizes;
+}
+
+[[noreturn]] void refuse(Value value, const std::string &role) {
+  if (std::vector<unsigned> inputs = findDecidingInputs(value); !inputs.empty())
+    throw NeedsValues(std::move(inputs));
+  if (sizesOf(value))
+    throw Error("its " + role + " must not depend on a dynamic dimension");
+  throw Error("its " + role + " must follow from constants, sizes and small inputs, not from data");
+}
+
+template <typename T>
+T only(const std::vector<T> &values, const std::string &role) {
+  check(values.size() == 1,
+        "its " + role + " must be one value, but has " + llvm::Twine(values.size()));
+  return values.front();
+}
+
+std::optional<Tensor> shortConstantOf(Value value) {
+  if (value.count() == 0)
+    return Tensor(value.type(), {0});
+  return provablyAtMost(value.count(), kMaxListLength) ? constantOf(value) : std::nullopt;
+}
+
+} // namespace
+
+std::optional<Tensor> constantOf(Value value) {
+  if (auto literal = value.ir().getDefiningOp<hs::LiteralOp>())
+    return hs::toTensor(literal.getValue());
+  return std::nullopt;
+}
+
+std::optional<Sizes> sizesOf(Value value) {
+  if (isFloat(value.type()))
+    return std::nullopt;
+  if (std::optional<hs::SizeList> sizes = hs::getKnownSizes(value.ir()))
+    return Sizes(sizes->begin(), sizes->end());
+  std::optional<Tensor> constant = shortConstantOf(value);
+  if (!constant || (constant->size() > 0 && constant->type() != ElementType::I64))
+    return std::nullopt;
+  Tensor aligned = Tensor::copyOf(*constant);
+  return Sizes(aligned.data<int64_t>(), aligned.data<int64_t>() + aligned.size());
+}
+
+std::vector<unsigned> findDecidingInputs(Value value) {
+  std::vector<unsigned> inputs;
+  llvm::SetVector<mlir::Value> reached;
+  reached.insert(value.ir());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    mlir::Value tensor = reached[next];
+    if (tensor.getDefiningOp<hs::LiteralOp>())
+      continue;
+    if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor)) {
+      // A list of integers whose length the model leaves open is taken to be a shape.
+      hs::TensorType type = hs::typeOf(argument);
+      bool isOpenList = type.getRank() == 1 && !type.getStaticShape() &&
+                        type.getElement() == ElementType::I64 && tensor == value.ir();
+      if (!isSmall(tensor) && !isOpenList)
+        return {};
+      inputs.push_back(argument.getArgNumber());
+    } else if (isSmall(tensor)) {
+      reached.insert_range(tensor.getDefiningOp()->getOperands());
+    } else {
+      return {};
+    }
+  }
+  return inputs;
+}
+
+Sizes knownSizes(Value value, const std::string &role) {
+  check(!isFloat(value.type()), "its " + role + " must be integers");
+  std::optional<Sizes> sizes = sizesOf(value);
+  if (!sizes)
+    refuse(value, role);
+  for (SizeExpr &size : *sizes)
+    size = value.emitter().simplify(size);
+  return *sizes;
+}
+
+SizeExpr knownSize(Value value, const std::string &role) {
+  return only(knownSizes(value, role), role);
+}
+
+Ints knownInts(Value value, const std::string &role) {
+  Ints ints;
+  for (const SizeExpr &size : knownSizes(value, role)) {
+    if (!size.isConstant())
+      refuse(value, role);
+    ints.push_back(size.constantTerm());
+  }
+  return ints;
+}
+
+int64_t knownInt(Value value, const std::string &role) {
+  return only(knownInts(value, role), role);
+}
+
+std::vector<double> knownFloats(Value value, const std::string &role) {
+  std::optional<Tensor> constant = shortConstantOf(value);
+  if (!constant)
+    refuse(value, role);
+  return Tensor::copyOf(*constant).toValues();
+}
+
+double knownFloat(Value value, const std::string &role) {
+  return only(knownFloats(value, role), role);
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,176 @@
+// Slices, gathers and padding.
+#include "import/Converter.h"
+
+namespace hotshape::onnx {
+namespace {
+
+/// Counts a negative position from the end, and clamps it to [least, greatest].
+SizeExpr resolvePosition(Emitter &emitter, const SizeExpr &position, const SizeExpr &size,
+                         const SizeExpr &least, const SizeExpr &greatest) {
+  // Exporters write "the end" as a huge number. Taking it so keeps the sizes free of clamps.
+  constexpr int64_t kHuge = std::numeric_limits<int32_t>::max(), kBeyondAny = int64_t{1} << 60;
+  int64_t fixed = position.asConstant().value_or(0);
+  if (fixed >= kHuge || fixed <= -kHuge) {
+    if (fixed < kBeyondAny && fixed > -kBeyondAny && !size.isConstant())
+      emitter.requireAtMost(size, std::abs(fixed) - 1, "its bound is taken to lie past the end");
+    if (!size.isConstant() || size.constantTerm() < kHuge || fixed >= kBeyondAny ||
+        fixed <= -kBeyondAny)
+      return fixed > 0 ? greatest : min(least, greatest);
+  }
+  SizeExpr isNegative = emitter.simplify(min(max(-position, 0), 1));
+  return emitter.simplify(min(max(position + size * isNegative, least), greatest));
+}
+
+Value sliceAxis(Value x, int64_t axis, const SizeExpr &from, const SizeExpr &to, int64_t step) {
+  check(step != 0, "a step is 0");
+  Emitter &emitter = x.emitter();
+  SizeExpr size = x.size(axis), last = step > 0 ? size : size - 1;
+  SizeExpr start = resolvePosition(emitter, from, size, 0, last);
+  SizeExpr end = resolvePosition(emitter, to, size, step > 0 ? 0 : -1, last);
+  // Any step past the size picks the same one element, and this one does not overflow.
+  constexpr int64_t kMaxStep = int64_t{1} << 48;
+  step = std::clamp(step, -kMaxStep, kMaxStep);
+  SizeExpr length = step > 0 ? ceilDiv(end - start, step) : ceilDiv(start - end, -step);
+  return slice(x, axis, start, emitter.simplify(max(length, 0)), step);
+}
+
+Value convertSlice(const Call &call) {
+  Value x = call.input(0);
+  Sizes starts = call.sizesFrom("starts", 1).value_or(Sizes());
+  Sizes ends = call.sizesFrom("ends", 2).value_or(Sizes());
+  Ints axes = call.intsFrom("axes", 3).value_or(axisRange(0, std::ssize(starts)));
+  Ints steps = call.intsFrom("steps", 4).value_or(Ints(starts.size(), 1));
+  check(llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}),
+        "its starts, ends, axes and steps differ in number");
+  for (auto [axis, start, end, step] : llvm::zip(resolveAxes(axes, x.rank()), starts, ends, steps))
+    x = sliceAxis(x, axis, start, end, step);
+  return x;
+}
+
+Value convertGather(const Call &call) {
+  Value x = call.input(0), indices = call.input(1);
+  int64_t axis = x.axis(call.integer("axis", 0));
+  // One known index is a view.
+  if (std::optional<Sizes> known = sizesOf(indices); known && indices.rank() == 0) {
+    if (call.emitter().provesAtMost(0, known->front()))
+      return pick(x, axis, known->front());
+    if (known->front().isConstant())
+      return pick(x, axis, x.size(axis) + known->front());
+  }
+  return gather(x, indices, axis);
+}
+
+Value convertGatherElements(const Call &call) {
+  return gatherElements(call.input(0), call.input(1), call.integer("axis", 0));
+}
+
+Value convertGatherNd(const Call &call) {
+  Value x = call.input(0), indices = call.input(1);
+  int64_t batchRank = indices.axis(call.integer("batch_dims", 0));
+  int64_t indexed = indices.fixedSize(-1);
+  check(indexed <= x.rank() - batchRank, "its indices name more axes than the data has");
+  indices = conform(indices, join(x.sizes(0, batchRank), indices.sizes(batchRank, indices.rank())));
+  Sizes outer = indices.sizes(0, indices.rank() - 1);
+  Value flat = broadcast(call.emitter().size(0), outer);
+  for (int64_t axis = 0; axis < batchRank + indexed; ++axis) {
+    Value index = axis < batchRank
+                      ? positions(flat, axis)
+                      : checkedIndices(pick(indices, -1, axis - batchRank), x.size(axis));
+    flat = flat * x.size(axis) + index;
+  }
+  int64_t merged = batchRank + indexed;
+  return gather(regroup(x, 0, merged, {product(x.sizes(0, merged))}), flat, 0);
+}
+
+/// Fills from the tensor itself, after any cropping.
+Value padFromInside(Value x, int64_t axis, SizeExpr before, SizeExpr after, std::string_view mode) {
+  x = pad(x, axis, min(before, 0), min(after, 0));
+  before = max(before, 0);
+  after = max(after, 0);
+  if (before == 0 && after == 0)
+    return x;
+  SizeExpr size = x.size(axis);
+  Value at = x.emitter().iota(size + before + after) - before;
+  if (mode == "edge")
+    return gather(x, clamp(at, 0, size - 1), axis);
+  if (mode == "wrap")
+    return gather(x, at % size, axis);
+  Value phase = at % (size * 2 - 2);
+  return gather(x, minimum(phase, size * 2 - 2 - phase), axis);
+}
+
+Value padWithValue(Value x, const Sizes &before, const Sizes &after, Value fill) {
+  fill = reshape(fill, {});
+  // A double holds every constant but the largest integers.
+  if (std::optional<Tensor> constant = constantOf(fill);
+      constant && (isFloat(x.type()) || std::abs(constant->get(0)) < 0x1p53))
+    return pad(x, before, after, constant->get(0));
+  Value isInside = broadcast(x.emitter().scalar(ElementType::Bool, 1), x.shape());
+  return where(pad(isInside, before, after), pad(x, before, after), fill);
+}
+
+Value convertPad(const Call &call) {
+  Value x = call.input(0);
+  Sizes amounts = call.sizesFrom("pads", 1).value_or(Sizes());
+  Ints axes = resolveAxes(call.intsFrom("axes", 3).value_or(axisRange(0, x.rank())), x.rank());
+  check(amounts.size() == 2 * axes.size(), "it needs two amounts per axis");
+  Sizes before(x.rank(), 0), after = before;
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    before[axis] = amounts[index];
+    after[axis] = amounts[index + axes.size()];
+  }
+  std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode == "constant")
+    return call.optional(2) && call.input(2).count() != 0
+               ? padWithValue(x, before, after, call.input(2))
+               : pad(x, before, after, call.number("value", 0));
+  for (int64_t axis : axes)
+    x = padFromInside(x, axis, before[axis], after[axis], mode);
+  return x;
+}
+
+Value convertCenterCropPad(const Call &call) {
+  Value x = call.input(0);
+  Sizes shape = knownSizes(call.input(1), "shape");
+  Ints axes = call.has("axes") ? call.ints("axes") : axisRange(0, x.rank());
+  check(shape.size() == axes.size(), "it needs one size per axis");
+  for (auto [axis, size] : llvm::zip(resolveAxes(axes, x.rank()), shape)) {
+    SizeExpr growth = size - x.size(axis);
+    SizeExpr before = floorDiv(max(growth, 0), 2) - floorDiv(max(-growth, 0), 2);
+    x = pad(x, axis, before, growth - before);
+  }
+  return x;
+}
+
+Value convertTrilu(const Call &call) {
+  Value x = call.input(0);
+  Value diagonal = call.optional(1) ? reshape(call.input(1), {}) : call.emitter().size(0);
+  Value offset = positions(x, -1) - positions(x, -2);
+  return where(call.flag("upper", true) ? offset >= diagonal : offset <= diagonal, x, 0);
+}
+
+Value convertReverseSequence(const Call &call) {
+  Value x = call.input(0);
+  int64_t time = call.integer("time_axis", 0), batch = call.integer("batch_axis", 1);
+  Value lengths = alongAxis(conform(call.input(1), {x.size(batch)}), batch, x.rank());
+  Value step = positions(x, time);
+  Value source = where(step < lengths, lengths - 1 - step, step);
+  return gatherElements(x, broadcast(source, x.shape()), time);
+}
+
+} // namespace
+
+ConverterTable indexingConverters() {
+  return {
+      {"CenterCropPad", convertCenterCropPad},
+      {"Gather", convertGather},
+      {"GatherElements", convertGatherElements},
+      {"GatherND", convertGatherNd},
+      {"Pad", convertPad},
+      {"ReverseSequence", convertReverseSequence},
+      {"Slice", convertSlice},
+      {"Trilu", convertTrilu},
+  };
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "import/emit/Algebra.h"
+
+namespace hotshape::onnx {
+
+/// Normalises over `axis` and all that follow, then scales, and shifts if there is a bias. Gives
+/// the result, the mean, and the inverse of the deviation.
+Values normalizeFrom(hs::NormalizeKind kind, Value x, int64_t axis, double epsilon, Value scale,
+                     Value bias);
+
+} // namespace hotshape::onnx

@@ -1,0 +1,168 @@
+// Ops that read a shape or give the same elements another.
+#include "import/Converter.h"
+
+#include <numeric>
+
+namespace hotshape::onnx {
+namespace {
+
+Value convertShape(const Call &call) {
+  Value x = call.input(0);
+  auto bound = [&](std::string_view name, int64_t fallback) {
+    int64_t axis = call.integer(name, fallback);
+    return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
+  };
+  int64_t start = bound("start", 0);
+  return call.emitter().sizes(x.sizes(start, std::max(start, bound("end", x.rank()))));
+}
+
+/// Only a constant 0 copies the input's size. A dynamic size that happens to be 0 means 0.
+Value convertReshape(const Call &call) {
+  Value x = call.input(0);
+  Sizes shape = knownSizes(call.input(1), "shape");
+  std::optional<size_t> inferred;
+  SizeExpr others = 1;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    if (size == 0 && !call.flag("allowzero"))
+      size = x.size(static_cast<int64_t>(axis));
+    if (size == -1)
+      check(!std::exchange(inferred, axis), "its shape has more than one -1");
+    else
+      others = others * size;
+  }
+  if (inferred)
+    shape[*inferred] = call.emitter().simplify(floorDiv(x.count(), others));
+  return reshape(x, shape);
+}
+
+Value convertFlatten(const Call &call) {
+  Value x = call.input(0);
+  int64_t axis = call.integer("axis", 1);
+  axis = axis == x.rank() ? axis : x.axis(axis);
+  return reshape(x, {product(x.sizes(0, axis)), product(x.sizes(axis, x.rank()))});
+}
+
+Value convertSqueeze(const Call &call) {
+  Value x = call.input(0);
+  Ints axes = call.intsFrom("axes", 1).value_or(Ints());
+  if (!axes.empty())
+    return squeeze(x, axes);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) == 1)
+      axes.push_back(axis);
+    else if (!x.size(axis).isConstant())
+      call.emitter().requireAtMost(2, x.size(axis),
+                                   "with no axes named, the rank must not depend on whether " +
+                                       x.size(axis).str() + " is 1");
+  }
+  return squeeze(x, axes);
+}
+
+Value convertUnsqueeze(const Call &call) {
+  std::optional<Ints> axes = call.intsFrom("axes", 1);
+  check(axes.has_value(), "its axes are missing");
+  return unsqueeze(call.input(0), *axes);
+}
+
+Value convertTranspose(const Call &call) {
+  Value x = call.input(0);
+  Ints permutation = resolveAxes(call.ints("perm"), x.rank());
+  if (permutation.empty())
+    llvm::append_range(permutation, llvm::reverse(llvm::seq(x.rank())));
+  return transpose(x, permutation);
+}
+
+Value convertExpand(const Call &call) {
+  Value x = call.input(0);
+  Sizes shape = knownSizes(call.input(1), "shape");
+  return broadcast(x, broadcastShapes(call.emitter(), x.shape(), shape));
+}
+
+Value convertTile(const Call &call) {
+  Value x = call.input(0);
+  Sizes repeats = knownSizes(call.input(1), "repeats");
+  check(std::ssize(repeats) == x.rank(), "it needs one count of repeats per axis");
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] == 1)
+      continue;
+    Sizes shape = x.shape();
+    if (shape[axis] == 1) {
+      shape[axis] = repeats[axis];
+      x = broadcast(x, shape);
+      continue;
+    }
+    shape.insert(shape.begin() + axis, repeats[axis]);
+    x = regroup(broadcast(unsqueeze(x, {axis}), shape), axis, axis + 2,
+                {repeats[axis] * x.size(axis)});
+  }
+  return x;
+}
+
+Values convertSplit(const Call &call) {
+  Value x = call.input(0);
+  int64_t axis = x.axis(call.integer("axis", 0));
+  auto parts = static_cast<int64_t>(call.outputCount());
+  Sizes lengths = call.sizesFrom("split", 1).value_or(Sizes());
+  if (lengths.empty() && !call.has("num_outputs"))
+    return split(x, axis, parts);
+  if (lengths.empty()) {
+    check(call.integer("num_outputs") == parts, "num_outputs is not the number of its outputs");
+    SizeExpr chunk = ceilDiv(x.size(axis), parts);
+    for (int64_t part = 0; part < parts; ++part)
+      lengths.push_back(min(chunk, max(x.size(axis) - chunk * part, 0)));
+  } else {
+    call.emitter().unify(x.size(axis), std::accumulate(lengths.begin(), lengths.end(), SizeExpr()));
+  }
+  check(std::ssize(lengths) == parts, "it needs one length per output");
+  Values pieces;
+  SizeExpr start = 0;
+  for (const SizeExpr &length : lengths) {
+    pieces.push_back(slice(x, axis, start, length));
+    start = start + length;
+  }
+  return pieces;
+}
+
+Value convertDepthToSpace(const Call &call) {
+  Value x = call.input(0);
+  check(x.rank() == 4, "its input must have rank 4");
+  int64_t block = call.positive("blocksize");
+  SizeExpr depth = floorDiv(x.size(1), block * block);
+  Value blocks = call.choice("mode", {"DCR", "CRD"}) == "DCR"
+                     ? transpose(regroup(x, 1, 2, {block, block, depth}), {0, 3, 4, 1, 5, 2})
+                     : transpose(regroup(x, 1, 2, {depth, block, block}), {0, 1, 4, 2, 5, 3});
+  return regroup(blocks, 2, 6, {x.size(2) * block, x.size(3) * block});
+}
+
+Value convertSpaceToDepth(const Call &call) {
+  Value x = call.input(0);
+  check(x.rank() == 4, "its input must have rank 4");
+  int64_t block = call.positive("blocksize");
+  Value blocks =
+      regroup(x, 2, 4, {floorDiv(x.size(2), block), block, floorDiv(x.size(3), block), block});
+  blocks = call.choice("mode", {"DCR", "CRD"}) == "DCR" ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                                                        : transpose(blocks, {0, 1, 3, 5, 2, 4});
+  return regroup(blocks, 1, 4, {x.size(1) * block * block});
+}
+
+} // namespace
+
+ConverterTable shapeConverters() {
+  return {
+      {"Concat", [](const Call &call) { return concat(call.inputs(), call.integer("axis")); }},
+      {"DepthToSpace", convertDepthToSpace},
+      {"Expand", convertExpand},
+      {"Flatten", convertFlatten},
+      {"Reshape", convertReshape},
+      {"Shape", convertShape},
+      {"Size", [](const Call &call) { return call.emitter().size(call.input(0).count()); }},
+      {"SpaceToDepth", convertSpaceToDepth},
+      {"Split", convertSplit},
+      {"Squeeze", convertSqueeze},
+      {"Tile", convertTile},
+      {"Transpose", convertTranspose},
+      {"Unsqueeze", convertUnsqueeze},
+  };
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,242 @@
+// Convolutions and pooling.
+#include "import/ops/Windows.h"
+
+#include "import/ops/Activations.h"
+
+namespace hotshape::onnx {
+namespace {
+
+constexpr int64_t kChannels = 1, kSpatial = 2;
+
+std::string_view autoPad(const Call &call) {
+  return call.text("auto_pad", "").empty()
+             ? "NOTSET"
+             : call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+Sizes spatialSizes(Value x) { return x.sizes(kSpatial, x.rank()); }
+
+Ints kernelOf(Value weights) {
+  Ints kernel;
+  for (int64_t axis = kSpatial; axis < weights.rank(); ++axis)
+    kernel.push_back(weights.fixedSize(axis));
+  return kernel;
+}
+
+Value createConvolution(Value x, Value weights, const Window &window, int64_t groups) {
+  x = conform(x, kChannels, weights.size(kChannels) * groups);
+  return x.emitter().create<hs::ConvolutionOp>(x.ir(), weights.ir(), window.strides,
+                                               window.dilations, join(window.before, window.after),
+                                               groups);
+}
+
+Value addBias(Value y, Value bias) {
+  return bias ? y + alongAxis(conform(bias, {y.size(kChannels)}), kChannels, y.rank()) : y;
+}
+
+/// Puts `gap` zeros after each element but the last.
+Value spread(Value x, int64_t axis, int64_t gap) {
+  if (gap == 0)
+    return x;
+  SizeExpr length = x.size(axis) * (gap + 1);
+  Value spaced = regroup(pad(unsqueeze(x, {axis + 1}), axis + 1, 0, gap), axis, axis + 2, {length});
+  return slice(spaced, axis, 0, length - gap);
+}
+
+/// Output `stride * q + r` sums `x[q - j] * w[stride * j + r]` over j. So each phase r is a plain
+/// convolution, and no zeros are put between the inputs. This gives the filters of all phases.
+Value phaseFilters(Value weights, const Window &window, int64_t groups) {
+  SizeExpr channels = floorDiv(weights.size(0), groups), filters = weights.size(1) * groups;
+  Sizes taps;
+  for (int64_t axis = window.rank() - 1; axis >= 0; --axis) {
+    int64_t at = kSpatial + axis, stride = window.strides[axis];
+    SizeExpr count = ceilDiv(window.reach(axis), stride);
+    weights = pad(spread(weights, at, window.dilations[axis] - 1), at, 0,
+                  count * stride - window.reach(axis));
+    weights = reverse(regroup(weights, at, at + 1, {count, stride}), at);
+    taps.insert(taps.begin(), count);
+    filters = filters * stride;
+  }
+  // From [group, channel, filter, tap, phase...] to [group, filter, phase..., channel, tap...].
+  Ints order = {0, 2};
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    order.push_back(4 + 2 * axis);
+  order.push_back(1);
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    order.push_back(3 + 2 * axis);
+  return reshape(transpose(regroup(weights, 0, 1, {groups, channels}), order),
+                 join({filters, channels}, taps));
+}
+
+/// With no cropping: every position that some input reaches, and perhaps a few zeros after them.
+Value fullTransposed(Value x, Value weights, const Window &window, int64_t groups) {
+  Value filters = phaseFilters(weights, window, groups);
+  Window full{kernelOf(filters), Ints(window.rank(), 1), Ints(window.rank(), 1)};
+  for (int64_t taps : full.kernel)
+    full.before.emplace_back(taps - 1);
+  full.after = full.before;
+  Value phases = createConvolution(x, filters, full, groups);
+  Sizes shape = {x.size(0), weights.size(1) * groups};
+  Sizes channels = join({shape.back()}, Sizes(window.strides.begin(), window.strides.end()));
+  Ints order = {0, kChannels};
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    order.insert(order.end(), {kSpatial + window.rank() + axis, kSpatial + axis});
+    shape.push_back(phases.size(kSpatial + axis) * window.strides[axis]);
+  }
+  return reshape(transpose(regroup(phases, kChannels, kSpatial, channels), order), shape);
+}
+
+Value convertConvTranspose(const Call &call) {
+  Value x = call.input(0), weights = call.input(1);
+  Window window = Window::read(call, kernelOf(weights), spatialSizes(x));
+  Ints extra = call.ints("output_padding", window.rank(), 0), asked = call.ints("output_shape");
+  check(asked.empty() || std::ssize(asked) >= window.rank(), "its output_shape is too short");
+  Value y = fullTransposed(x, weights, window, call.positive("group", 1));
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    SizeExpr size = x.size(kSpatial + axis), before = window.before[axis];
+    SizeExpr whole = (size - 1) * window.strides[axis] + window.reach(axis) + extra[axis];
+    SizeExpr length = whole - before - window.after[axis];
+    if (!asked.empty() || autoPad(call).starts_with("SAME")) {
+      length = asked.empty() ? min(size * window.strides[axis], whole)
+                             : asked[asked.size() - window.rank() + axis];
+      SizeExpr excess = max(whole - length, 0);
+      before = autoPad(call) == "SAME_UPPER" ? floorDiv(excess, 2) : ceilDiv(excess, 2);
+    }
+    y = pad(y, kSpatial + axis, -before, length + before - y.size(kSpatial + axis));
+  }
+  return addBias(y, call.optional(2));
+}
+
+Values convertCausalConv(const Call &call) {
+  Value x = call.input(0), weights = call.input(1);
+  check(x.rank() == 3, "its input must have rank 3");
+  Window window{{weights.fixedSize(2)}, {1}, {call.positive("dilation", 1)}, {0}, {0}};
+  SizeExpr history = window.reach(0) - 1;
+  Value samples =
+      call.optional(3) ? concat({conform(call.input(3), 2, history), x}, 2) : pad(x, 2, history, 0);
+  Value y = createConvolution(samples, weights, window, weights.fixedSize(0));
+  y = addBias(conform(y, 2, x.size(2)), call.optional(2));
+  if (call.choice("activation", {"none", "silu", "swish"}) != "none")
+    y = activate("Swish", y);
+  return {y, slice(samples, 2, x.size(2), history)};
+}
+
+Window poolWindow(const Call &call) {
+  Value x = call.input(0);
+  check(call.has("kernel_shape"), "its kernel_shape is missing");
+  Sizes spatial = spatialSizes(x);
+  return Window::read(call, call.ints("kernel_shape", std::ssize(spatial), 1), spatial);
+}
+
+Value pool(const Call &call, hs::PoolKind kind, Value x, bool countsPadding = false) {
+  Window window = poolWindow(call);
+  bool roundsUp = call.flag("ceil_mode") && autoPad(call) == "NOTSET";
+  return call.emitter().create<hs::PoolOp>(kind, x.ir(), window.kernel, window.strides,
+                                           window.dilations, join(window.before, window.after),
+                                           roundsUp, countsPadding);
+}
+
+/// The cells of each window, as [N, C, window, cell, window, cell...].
+Value patches(Value x, const Window &window, const Sizes &counts, double fill) {
+  Emitter &emitter = x.emitter();
+  for (int64_t axis = window.rank() - 1; axis >= 0; --axis) {
+    Value cells = unsqueeze(emitter.iota(counts[axis]), {1}) * window.strides[axis] +
+                  emitter.iota(window.kernel[axis]) * window.dilations[axis];
+    // One more stride covers a last window that ceil_mode lets hang over.
+    x = gather(pad(x, kSpatial + axis, window.before[axis],
+                   window.after[axis] + window.strides[axis], fill),
+               cells, kSpatial + axis);
+  }
+  return x;
+}
+
+Ints cellAxes(const Window &window) {
+  Ints axes;
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    axes.push_back(kSpatial + 2 * axis + 1);
+  return axes;
+}
+
+/// The position, in the whole input, of each window's first greatest element.
+Value maxPoolIndices(const Call &call, Value greatest) {
+  Value x = call.input(0);
+  Window window = poolWindow(call);
+  Sizes counts = spatialSizes(greatest);
+  Ints cells = cellAxes(window);
+  Value place = patches(reshape(call.emitter().iota(x.count()), x.shape()), window, counts, -1);
+  Value values = patches(x, window, counts, 0);
+  Value isBest = equal(values, unsqueeze(greatest, cells)) | ~equal(values, values);
+  Value first = where(isBest & (place >= 0), place, x.count());
+  first = squeeze(reduce(Reduction::Min, first, cells), cells);
+  if (!call.flag("storage_order"))
+    return first;
+  Value within = filled(first, {}, 0), rest = first;
+  for (int64_t axis = x.rank() - 1; axis >= kSpatial; --axis) {
+    within = within * x.size(axis) + rest % x.size(axis);
+    rest = rest / x.size(axis);
+  }
+  return rest * product(spatialSizes(x)) + within;
+}
+
+Values convertMaxPool(const Call &call) {
+  Value y = pool(call, hs::PoolKind::Max, call.input(0));
+  return call.wants(1) ? Values{y, maxPoolIndices(call, y)} : Values{y};
+}
+
+Value convertAveragePool(const Call &call) {
+  return pool(call, hs::PoolKind::Average, call.input(0), call.flag("count_include_pad"));
+}
+
+Value convertLpPool(const Call &call) {
+  Value x = call.input(0);
+  int64_t p = call.positive("p", 2);
+  Window window = poolWindow(call);
+  Sizes counts = spatialSizes(pool(call, hs::PoolKind::Max, x));
+  Value powers = patches(pow(abs(widen(x)), p), window, counts, 0);
+  Value sums = squeeze(reduce(Reduction::Sum, powers, cellAxes(window)), cellAxes(window));
+  return cast(pow(sums, 1.0 / p), x.type());
+}
+
+} // namespace
+
+Window Window::read(const Call &call, const Ints &kernel, const Sizes &spatial) {
+  int64_t rank = std::ssize(kernel);
+  check(std::ssize(spatial) == rank, "its kernel and its input differ in rank");
+  Window window{kernel, call.ints("strides", rank, 1), call.ints("dilations", rank, 1)};
+  std::string_view mode = autoPad(call);
+  Ints pads = mode == "NOTSET" ? call.ints("pads", 2 * rank, 0) : Ints(2 * rank, 0);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    SizeExpr before = pads[axis], after = pads[rank + axis];
+    if (mode.starts_with("SAME")) {
+      int64_t stride = window.strides[axis];
+      SizeExpr lastStart = (ceilDiv(spatial[axis], stride) - 1) * stride;
+      SizeExpr total = max(lastStart + window.reach(axis) - spatial[axis], 0);
+      before = mode == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
+      after = mode == "SAME_UPPER" ? ceilDiv(total, 2) : floorDiv(total, 2);
+    }
+    window.before.push_back(before);
+    window.after.push_back(after);
+  }
+  return window;
+}
+
+Value convolve(const Call &call, Value x, Value weights, Value bias) {
+  Window window = Window::read(call, kernelOf(weights), spatialSizes(x));
+  return addBias(createConvolution(x, weights, window, call.positive("group", 1)), bias);
+}
+
+ConverterTable windowConverters() {
+  return {
+      {"AveragePool", convertAveragePool},
+      {"CausalConvWithState", convertCausalConv},
+      {"Conv",
+       [](const Call &call) {
+         return convolve(call, call.input(0), call.input(1), call.optional(2));
+       }},
+      {"ConvTranspose", convertConvTranspose},
+      {"LpPool", convertLpPool},
+      {"MaxPool", convertMaxPool},
+  };
+}
+
+} // namespace hotshape::onnx
