@@ -108,7 +108,7 @@ T power(T base, T exponent) {
 template <std::integral T>
 T compute(Kind kind, T a, T b, ElementType type) {
   uint64_t bits = a, amount = b, width = 8 * byteSize(type);
-  bool traps = b == 0 || (b < 0 && b == static_cast<T>(-1));
+  bool traps = b == 0 || (std::is_signed_v<T> && amount == ~uint64_t{0});
   switch (kind) {
   case Kind::Div:
     return traps ? bits * amount : a / b;

@@ -61,8 +61,11 @@ Shape denseStrides(const Shape &shape) {
 }
 
 void advanceIndex(Shape &index, ArrayRef<int64_t> shape) {
-  for (size_t axis = index.size(); axis-- > 0 && ++index[axis] == shape[axis];)
+  for (size_t axis = index.size(); axis-- > 0;) {
+    if (++index[axis] < shape[axis])
+      return;
     index[axis] = 0;
+  }
 }
 
 Tensor transpose(const Tensor &input, ArrayRef<int64_t> permutation) {

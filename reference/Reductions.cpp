@@ -54,7 +54,10 @@ private:
 
 template <typename T>
 T sum(std::span<T> row) {
-  return std::accumulate(row.begin(), row.end(), Wrapping<T>{0});
+  Wrapping<T> total = 0;
+  for (T value : row)
+    total += value;
+  return total;
 }
 
 template <typename T>

@@ -23,3 +23,4 @@ config.environment["HOTSHAPE_CACHE_DIR"] = str(build / "test" / "cache")
 for name in ("ROCM_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
+config.substitutions.append(("%llvm", str(llvm)))

@@ -75,7 +75,9 @@ std::optional<SizeExpr> divideSizes(Kind kind, const SizeExpr &a, const SizeExpr
   if (kind == Kind::Mod)
     return mod(a, b);
   auto divide = kind == Kind::Div ? floorDiv : mod;
-  return divide(max(a, 0), b) - divide(max(-a, 0), b);
+  SizeExpr result = divide(max(a, 0), b) - divide(max(-a, 0), b);
+  // A quotient may have been simplified as if `b` were not 0. An exact one is worth that.
+  return kind == Kind::Rem || result * b == a ? result : result * min(b, 1);
 }
 
 std::optional<SizeExpr> computeSize(Kind kind, ArrayRef<SizeExpr> operands) {

@@ -35,7 +35,17 @@ def Hs_TensorOpInterface : OpInterface<"TensorOp"> {
 
 def Hs_ElementwiseOpInterface : OpInterface<"ElementwiseOp"> {
   let cppNamespace = "::hotshape::hs";
-  let description = "A row of ElementwiseTable.td.";
+  let description = [{
+    The operands and the result have one shape: nothing broadcasts by itself. The type that is
+    written is the last operand's.
+
+    ```mlir
+    %sum = hs.add %a, %b : !hs.tensor<[n], f32>
+    %isLess = hs.less %a, %b : !hs.tensor<[n], f32>
+    %least = hs.select %isLess, %a, %b : !hs.tensor<[n], f32>
+    %flags = hs.convert %isLess : !hs.tensor<[n], i1> -> !hs.tensor<[n], i32>
+    ```
+  }];
   let methods = [InterfaceMethod<"", "::hotshape::hs::ElementwiseKind", "getKind">];
 }
 

@@ -136,12 +136,11 @@ private:
 } // namespace
 
 LogicalResult HsDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
-  if (attribute.getName() == kDimsAttr && isa<func::FuncOp>(op))
-    return reportErrors(op, [&] {
-      if (!op->getAttr(cast<func::FuncOp>(op).getFunctionTypeAttrName()))
-        throw Error("has no type");
-      readSignature(cast<func::FuncOp>(op));
-    });
+  if (auto function = dyn_cast<func::FuncOp>(op); function && attribute.getName() == kDimsAttr) {
+    if (failed(op->getName().verifyInvariants(op))) // MLIR gets to these only afterwards.
+      return failure();
+    return reportErrors(op, [&] { readSignature(function); });
+  }
   if (attribute.getName() != kVersionAttr || !isa<ModuleOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName().getValue();
   auto version = dyn_cast<IntegerAttr>(attribute.getValue());

@@ -175,7 +175,7 @@ std::string_view screenText(std::string_view text, std::string_view fileName) {
   if (clean.starts_with("ML\xEFR"))
     throw Error(std::string(fileName) + ": this is MLIR bytecode, and only text is read");
   Screen(clean, fileName).run();
-  return clean;
+  return text.substr(text.size() - clean.size());
 }
 
 } // namespace hotshape::hs

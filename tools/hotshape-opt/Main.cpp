@@ -22,7 +22,8 @@ mlir::LogicalResult run(const std::string &inputName, const std::string &outputN
   if (!output)
     throw hotshape::Error(failure);
   llvm::StringRef name = input->getBufferIdentifier();
-  auto text = llvm::MemoryBuffer::getMemBuffer(hotshape::hs::screenText(input->getBuffer(), name), name);
+  auto text =
+      llvm::MemoryBuffer::getMemBuffer(hotshape::hs::screenText(input->getBuffer(), name), name);
   if (mlir::failed(mlir::MlirOptMain(output->os(), std::move(text), registry, config)))
     return mlir::failure();
   output->keep();
@@ -36,7 +37,8 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   hotshape::registerDialects(registry);
   hotshape::registerPasses();
-  auto [input, output] = mlir::registerAndParseCLIOptions(argc, argv, "Hotshape's passes\n", registry);
+  auto [input, output] =
+      mlir::registerAndParseCLIOptions(argc, argv, "Hotshape's passes\n", registry);
   try {
     return mlir::asMainReturnCode(run(input, output, registry));
   } catch (const hotshape::Error &error) {
