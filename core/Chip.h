@@ -40,6 +40,9 @@ struct Chip {
   /// Best first for each input type. Plain FMA, which every chip has, is left out.
   std::vector<MatrixInstruction> instructions;
 
+  /// Whether a kernel can start while the one before it ends.
+  bool overlapsLaunches = false;
+
   bool isGpu() const { return backend != Backend::Cpu; }
   /// Null if there is none.
   const MatrixInstruction *findInstruction(std::string_view wanted) const;

@@ -17,8 +17,8 @@ constexpr std::string_view kPasses = "passes";
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";
-/// Of an attention: the length of a value. k is that of a query, and n counts the keys.
-constexpr std::string_view kValueDepth = "value_depth";
+/// Of an attention: the length of a query. k counts the keys, and n is the length of a value.
+constexpr std::string_view kDepth = "depth";
 } // namespace traits
 
 /// A size as the heuristic sees it. If it is not exact, the schedule must be right for any other.

@@ -14,6 +14,8 @@ struct TensorMap {
   std::vector<int> box;
   /// 0, 32, 64 or 128.
   int swizzleBytes = 0;
+
+  bool operator==(const TensorMap &) const = default;
 };
 
 /// One parameter of a compiled kernel. Each takes an 8-byte slot, but a tensor map, which is 128
@@ -41,6 +43,8 @@ struct KernelArgument {
   int buffer = 0;
   SizeExpr value;
   TensorMap map;
+
+  bool operator==(const KernelArgument &) const = default;
 };
 
 /// A multiplier in the low half and a shift in the high half, such that for `x` below 2^31,

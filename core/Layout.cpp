@@ -39,6 +39,14 @@ int64_t Layout::offset(Owner owner, int64_t number, int axis) const {
   return total;
 }
 
+Layout Layout::rows() const {
+  Layout result;
+  for (const Digit &digit : digits)
+    if (digit.axis != 1 || digit.owner == Owner::Thread)
+      result.add(digit.owner, digit.size, digit.axis == 1 ? kReplicated : digit.axis);
+  return result;
+}
+
 Layout Layout::transposed() const {
   Layout result = *this;
   for (Digit &digit : result.digits)

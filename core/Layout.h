@@ -40,6 +40,8 @@ struct Layout {
   int64_t extent(int axis) const;
   /// What the register or thread `number` adds to the index along `axis`.
   int64_t offset(Owner owner, int64_t number, int axis) const;
+  /// What is left when axis 1 is reduced: the threads that were along it hold copies.
+  Layout rows() const;
   /// With axes 0 and 1 exchanged.
   Layout transposed() const;
   /// A thread's registers are held in vectors of this many neighbours: the first digit.

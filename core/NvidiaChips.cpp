@@ -20,8 +20,8 @@ std::vector<Chip> nvidiaChips() {
   return {{"sm_80", Backend::Nvidia, 32, 108, 163 * kKiB, 255, 16, ampere},
           {"sm_86", Backend::Nvidia, 32, 84, 99 * kKiB, 255, 16, ampere},
           {"sm_89", Backend::Nvidia, 32, 128, 99 * kKiB, 255, 16, ampere},
-          {"sm_90", Backend::Nvidia, 32, 132, 227 * kKiB, 255, 16, ampere},
-          {"sm_90a", Backend::Nvidia, 32, 132, 227 * kKiB, 255, 16, hopper}};
+          {"sm_90", Backend::Nvidia, 32, 132, 227 * kKiB, 255, 16, ampere, true},
+          {"sm_90a", Backend::Nvidia, 32, 132, 227 * kKiB, 255, 16, hopper, true}};
 }
 
 } // namespace hotshape

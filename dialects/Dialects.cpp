@@ -1,6 +1,8 @@
 #include "dialects/Dialects.h"
 
 #include "dialects/hs/HsDialect.h"
+#include "dialects/plan/PlanOps.h"
+#include "dialects/tile/TileOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -8,7 +10,7 @@ namespace hotshape {
 
 void registerOwnDialects(mlir::DialectRegistry &registry) {
   registry.insert<mlir::func::FuncDialect>();
-  registry.insert<hs::HsDialect>();
+  registry.insert<hs::HsDialect, plan::PlanDialect, tile::TileDialect>();
 }
 
 } // namespace hotshape

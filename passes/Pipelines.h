@@ -4,6 +4,7 @@
 #include "core/LaunchInfo.h"
 #include "core/Plan.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -13,11 +14,13 @@ namespace hotshape {
 void registerDialects(mlir::DialectRegistry &registry);
 /// Makes the passes and pipelines known by name.
 void registerPasses();
+void registerPipelines();
 
 /// From an `hs` module to the plan dialect, with one linalg kernel for each fused group.
 void buildGraphPipeline(mlir::OpPassManager &manager, const Chip &chip);
 /// Reads the result of the graph pipeline. Constants keep their blobs alive without the context.
 Plan exportPlan(mlir::ModuleOp module);
+Plan::Kernel exportKernel(mlir::func::FuncOp function);
 
 /// From the kernels of a module to the LLVM dialect with ROCDL or NVVM: on a GPU inside a
 /// `gpu.module`, on the CPU at the top. With no variant, each kernel takes its base variant.

@@ -1,7 +1,11 @@
 #include "dialects/Dialects.h"
 #include "passes/Pipelines.h"
 #include "passes/backend/Passes.h"
+#include "passes/fusion/Passes.h"
 #include "passes/graph/Passes.h"
+#include "passes/kernel/Passes.h"
+#include "passes/linalg/Passes.h"
+#include "passes/tile/Passes.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,6 +35,11 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   registerBackendPhase();
   registerGraphPhase();
+  registerLinalgPasses();
+  registerFusionPasses();
+  registerKernelPasses();
+  registerTilePasses();
+  registerPipelines();
   registerCanonicalizerPass();
   registerCSEPass();
 }

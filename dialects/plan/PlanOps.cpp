@@ -1,0 +1,121 @@
+#include "dialects/plan/PlanOps.h"
+
+#include "hotshape/error.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "dialects/plan/PlanDialect.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/plan/PlanOps.cpp.inc"
+
+namespace hotshape::plan {
+namespace {
+
+SizeList getSizes(ArrayRef<OpFoldResult> sizes) { return llvm::map_to_vector<4>(sizes, getSize); }
+
+SizeList readShape(Attribute shape) {
+  auto list = dyn_cast_or_null<hs::SizeListAttr>(shape);
+  if (!list)
+    throw Error("a tensor with a dynamic size needs the attribute " + kShapeAttr.str());
+  return SizeList(list.getValue());
+}
+
+SizeList getResultShape(OpResult result) {
+  return TypeSwitch<Operation *, SizeList>(result.getOwner())
+      .Case([](tensor::EmptyOp op) { return getSizes(op.getMixedSizes()); })
+      .Case([](MaterializeOp op) { return getShape(op.getSource()); })
+      .Case<LaunchOp, SelectOp>(
+          [&](auto op) { return readShape(op.getShapes()[result.getResultNumber()]); })
+      .Case([](AttentionOp op) {
+        SizeList shape = getShape(op.getQuery());
+        shape.back() = getShape(op.getValue()).back();
+        return shape;
+      })
+      .Case([](tensor::ReshapeOp op) {
+        auto sizes = op.getShape().getDefiningOp<tensor::FromElementsOp>();
+        if (!sizes)
+          throw Error("tensor.reshape must take its shape from tensor.from_elements");
+        return getSizes(getAsOpFoldResult(sizes.getElements()));
+      })
+      .Case([](tensor::PadOp op) {
+        SizeList shape = getShape(op.getSource());
+        for (auto [size, low, high] : llvm::zip(shape, op.getMixedLowPad(), op.getMixedHighPad()))
+          size = size + getSize(low) + getSize(high);
+        return shape;
+      })
+      .Case([](tensor::ConcatOp op) {
+        SizeList shape = getShape(op.getInputs().front());
+        for (Value input : op.getInputs().drop_front())
+          shape[op.getDim()] = shape[op.getDim()] + getShape(input)[op.getDim()];
+        return shape;
+      })
+      .Case([&](DestinationStyleOpInterface op) {
+        return getShape(op.getTiedOpOperand(result)->get());
+      })
+      .Default([](Operation *op) -> SizeList {
+        throw Error("cannot tell the shape of " + hs::describe(op));
+      });
+}
+
+} // namespace
+
+void PlanDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/plan/PlanOps.cpp.inc"
+      >();
+}
+
+SizeExpr getSize(OpFoldResult size) {
+  if (std::optional<int64_t> constant = getConstantIntValue(size))
+    return *constant;
+  Value value = cast<Value>(size);
+  if (auto op = value.getDefiningOp<SizeOp>())
+    return op.getValue();
+  throw Error("a size must be a constant or a plan.size");
+}
+
+SizeList getShape(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (type.hasStaticShape())
+    return {type.getShape().begin(), type.getShape().end()};
+  if (auto result = dyn_cast<OpResult>(tensor))
+    return getResultShape(result);
+  auto argument = cast<BlockArgument>(tensor);
+  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return readShape(function ? function.getArgAttr(argument.getArgNumber(), kShapeAttr) : nullptr);
+}
+
+RankedTensorType getTensorType(ArrayRef<SizeExpr> shape, Type elementType) {
+  auto extent = [](const SizeExpr &size) {
+    return size.asConstant().value_or(ShapedType::kDynamic);
+  };
+  return RankedTensorType::get(llvm::map_to_vector(shape, extent), elementType);
+}
+
+LogicalResult SelectOp::verify() {
+  if (getConditions().size() != getCases().size() || getShapes().size() != getNumResults()) // (C1)
+    return emitOpError("expects one list of conditions per region and one shape per result");
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getKernelAttr());
+  auto count = kernel ? kernel->getAttrOfType<IntegerAttr>(kKernelAttr) : nullptr;
+  if (!count) // (C1)
+    return emitOpError() << "expects " << getKernelAttr() << " to be a kernel";
+  if (kernel.getArgumentTypes() != getInputs().getTypes() ||
+      kernel.getResultTypes() != getResultTypes() || count.getInt() != std::ssize(getSizes()))
+    return emitOpError() << "does not fit the kernel, which has the type "
+                         << kernel.getFunctionType() << " and " << count.getInt() << " sizes";
+  if (getShapes().size() != getNumResults()) // (C2)
+    return emitOpError("expects one shape per result");
+  return success();
+}
+
+} // namespace hotshape::plan

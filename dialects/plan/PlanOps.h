@@ -1,0 +1,28 @@
+#pragma once
+
+#include "dialects/hs/HsDialect.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/plan/PlanDialect.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/plan/PlanOps.h.inc"
+
+namespace hotshape::plan {
+
+constexpr llvm::StringLiteral kKernelAttr = "plan.kernel";
+constexpr llvm::StringLiteral kShapeAttr = "plan.shape";
+constexpr llvm::StringLiteral kSignatureName = "signature";
+
+using hs::SizeList;
+
+/// The expression behind a `plan.size` or a constant. Throws for anything else.
+SizeExpr getSize(mlir::OpFoldResult size);
+/// Throws for a tensor whose sizes no op or attribute states.
+SizeList getShape(mlir::Value tensor);
+mlir::RankedTensorType getTensorType(llvm::ArrayRef<SizeExpr> shape, mlir::Type elementType);
+
+} // namespace hotshape::plan

@@ -1,0 +1,132 @@
+include "dialects/hs/HsBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::hotshape::plan";
+  let summary = "The host side of a program, around linalg on tensors";
+  let description = [{
+    Below `hs`, tensors are builtin, dense and row-major, with `?` for a size that is no constant.
+    `plan.size` ties such a size to the program's dimensions, and so does the attribute
+    `plan.shape` on a function's argument. The declaration `@signature` keeps the entry's `hs`
+    type. After fusion `@main` holds only constants, checks, selects and launches.
+
+    A kernel is a function with the attribute `plan.kernel`, the number of its size arguments. Its
+    symbols are `s0`, `s1` and so on.
+  }];
+  let dependentDialects = ["::hotshape::hs::HsDialect"];
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+def Plan_ShapesAttr : TypedArrayAttrBase<Hs_SizeListAttr, "one shape for each result">;
+def Plan_ConditionsAttr : TypedArrayAttrBase<Hs_ConditionAttr, "conditions">;
+
+def Plan_SizeOp : Plan_Op<"size", [Pure]> {
+  let summary = "The value of a size expression";
+  let description = [{
+    ```mlir
+    %n = plan.size <2 * batch>
+    ```
+  }];
+  let arguments = (ins Hs_SizeAttr:$value);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
+def Plan_ConstantOp : Plan_Op<"constant", [Pure]> {
+  let summary = "A weight";
+  let description = [{ Unlike `arith.constant`, it is a buffer and never part of a kernel. }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$value attr-dict `->` type($result)";
+}
+
+def Plan_MaterializeOp : Plan_Op<"materialize", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Keeps a tensor in memory";
+  let description = [{ Fusion stops here, so that the users read the layout that was chosen. }];
+  let arguments = (ins AnyRankedTensor:$source);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$source attr-dict `:` type($result)";
+}
+
+def Plan_CheckedIndexOp : Plan_Op<"checked_index", [Pure]> {
+  let summary = "An index that comes from data";
+  let description = [{
+    A negative `index` counts from `size`. One outside [-size, size) fails the call with `message`
+    and gives 0.
+  }];
+  let arguments = (ins I64:$index, Index:$size, StrAttr:$message);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$index `below` $size `else` $message attr-dict";
+}
+
+def Plan_AttentionOp : Plan_Op<"attention", [Pure]> {
+  let summary = "softmax(scale * query * transpose(key) + bias) * value, in one kernel";
+  let description = [{
+    The shapes are those of `hs.attention`. The result has the type in which sums are carried out.
+  }];
+  let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key, AnyRankedTensor:$value,
+                       Optional<AnyRankedTensor>:$bias, Hs_FloatAttr:$scale);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value (`bias` $bias^)? `scale` $scale attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+def Plan_CheckOp : Plan_Op<"check", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Refuses a call whose sizes break a condition";
+  let arguments = (ins Hs_ConditionAttr:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict";
+}
+
+def Plan_SelectOp : Plan_Op<"select", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Runs the first region whose conditions all hold";
+  let description = [{
+    If there is none, the call is refused with `message`.
+
+    (C1) There is one list of conditions for each region, and one shape for each result.
+  }];
+  let arguments = (ins TypedArrayAttrBase<Plan_ConditionsAttr, "cases">:$conditions,
+                       Plan_ShapesAttr:$shapes, StrAttr:$message);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$cases);
+  let assemblyFormat = [{
+    $conditions `else` $message `shapes` $shapes attr-dict-with-keyword
+    (`:` type($results)^)? $cases
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_YieldOp : Plan_Op<"yield", [Pure, Terminator, HasParent<"SelectOp">]> {
+  let summary = "The results of one case";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Plan_LaunchOp : Plan_Op<"launch", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel";
+  let description = [{
+    `sizes` are the values of the kernel's symbols. A launch marked `once` reads only constants and
+    runs when the program is loaded. `failures` has a message for each `plan.checked_index`.
+
+    (C1) The kernel exists and takes these operands and as many sizes.
+    (C2) There is one shape for each result.
+
+    ```mlir
+    %y = plan.launch @map_add sizes [batch] (%x) shapes [#hs<size_list[batch, 3]>]
+        : (tensor<?x3xf32>) -> tensor<?x3xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Hs_SizeListAttr:$sizes,
+                       Variadic<AnyRankedTensor>:$inputs, Plan_ShapesAttr:$shapes, UnitAttr:$once,
+                       OptionalAttr<StrArrayAttr>:$failures);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = [{
+    (`once` $once^)? $kernel `sizes` $sizes `(` $inputs `)` `shapes` $shapes attr-dict `:`
+    functional-type($inputs, $results)
+  }];
+}

@@ -1,0 +1,288 @@
+include "dialects/hs/HsBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::hotshape::tile";
+  let summary = "One block of one kernel, in terms of tiles";
+  let description = [{
+    A kernel is a function on buffers with the attribute `tile.kernel`. A tile is a 2-D tensor whose
+    encoding is a `#tile.layout`. It lives in the registers of the block's threads; on the CPU a
+    block has one thread. `arith` and `math` ops work on tiles, and `scf` carries them.
+
+    Offsets and guards are size expressions, and a guard holds if it is not negative. Their symbols:
+
+    | Symbol | Meaning |
+    |---|---|
+    | `i`, `j` | The element's position along axis 0 and axis 1 of the tile |
+    | `block`, `thread`, `wave` | The number of the block, and of the thread and its wave in it |
+    | a key of the kernel's `sizes` | A size that the host works out from the size arguments |
+    | a name after `with` | The scalar or tile in the same place among the operands |
+
+    ```mlir
+    %a = tile.load %x[<64 * row + 64 * i + j>] if [n - i - row - 1] with ["row"](%row : i32)
+        : !tile.buffer<f32> -> tensor<16x64xf32, #tile.layout<"r4:1 t16:1 t8:0 r2:0">>
+    ```
+  }];
+  let dependentDialects = ["::hotshape::hs::HsDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "which thread holds which element, in which register";
+  let description = [{
+    Digits, least significant first: `r` for registers or `t` for threads, a count, and the axis
+    that the digit steps along (`-` for copies).
+  }];
+  let parameters = (ins StringRefParameter<>:$digits);
+  let assemblyFormat = "`<` $digits `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tile_KernelAttr : AttrDef<Tile_Dialect, "Kernel"> {
+  let mnemonic = "kernel";
+  let summary = "what a kernel was generated for, and how it is launched";
+  let parameters = (ins StringRefParameter<>:$chip, StringRefParameter<>:$variant, "int":$indexBits,
+                        "int":$threads, "::hotshape::hs::SizeAttr":$blocks,
+                        "::hotshape::hs::SizeAttr":$cycles, "::mlir::DictionaryAttr":$sizes);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "elements in memory";
+  let description = [{
+    A `shared` buffer belongs to the block. With a `swizzle` of 32, 64 or 128 bytes, the 16-byte
+    pieces of each row of that length are permuted by the row's number, against bank conflicts.
+  }];
+  let parameters = (ins "::mlir::Type":$elementType, DefaultValuedParameter<"bool", "false">:$shared,
+                        DefaultValuedParameter<"int", "0">:$swizzle);
+  let assemblyFormat = "`<` $elementType (`,` struct($shared, $swizzle)^)? `>`";
+}
+
+def Tile_View : TypeDef<Tile_Dialect, "View"> {
+  let mnemonic = "view";
+  let summary = "a tile that stays in shared memory";
+}
+
+def Tile_Tile : Type<CPred<"::hotshape::tile::isTile($_self)">, "tile", "::mlir::RankedTensorType">;
+
+class Tile_Enum<string name, list<string> symbols, list<string> keywords>
+    : I32EnumAttr<name, !interleave(keywords, ", "),
+                  !foreach(i, !range(symbols), I32EnumAttrCase<symbols[i], i, keywords[i]>)> {
+  let cppNamespace = "::hotshape::tile";
+}
+
+def Tile_SyncKind : Tile_Enum<"SyncKind",
+    ["Barrier", "CommitCopies", "WaitCopies", "WaitProducts", "Publish", "ReleaseNext", "WaitPrevious"],
+    ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous"]>;
+def Tile_SignalKind : Tile_Enum<"SignalKind", ["Init", "Expect", "Arrive", "Wait"],
+                                ["init", "expect", "arrive", "wait"]>;
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+// An op with size expressions.
+defvar kNamed = (ins StrArrayAttr:$names, Variadic<AnyType>:$values);
+defvar kWith = " `with` $names `` (`(` $values^ `:` type($values) `)`)? attr-dict ";
+defvar kAccess = (ins Hs_SizeAttr:$offset, Hs_SizeListAttr:$guards);
+defvar kAt = " `` `[` $offset `]` `if` $guards ";
+defvar kNamesMatch = PredOpTrait<"there is one name for each value",
+                                 CPred<"getNames().size() == getValues().size()">>;
+defvar kReads = MemoryEffects<[MemRead]>;
+defvar kWrites = MemoryEffects<[MemRead, MemWrite]>;
+
+def Tile_SharedOp : Tile_Op<"shared", [Pure]> {
+  let summary = "Part of the block's shared memory, or of a CPU thread's own";
+  let description = [{ Parts may overlap, if they are used one after the other. }];
+  let arguments = (ins Hs_IntAttr:$start, Hs_IntAttr:$bytes);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$bytes `at` $start attr-dict `:` qualified(type($result))";
+}
+
+def Tile_ScratchOp : Tile_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
+  let summary = "Memory that all blocks of the launch share";
+  let description = [{ `counters` are zero at the start, and the kernel leaves them so. }];
+  let arguments = (ins Hs_SizeAttr:$length, UnitAttr:$counters);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "(`counters` $counters^)? $length attr-dict `:` qualified(type($result))";
+}
+
+def Tile_IndexOp : Tile_Op<"index", [Pure, kNamesMatch]> {
+  let summary = "The value of an expression, as an integer scalar or tile";
+  let arguments = !con((ins Hs_SizeAttr:$value), kNamed);
+  let results = (outs SignlessIntegerLike:$result);
+  let assemblyFormat = !strconcat("$value", kWith, "`:` type($result)");
+}
+
+def Tile_HoldsOp : Tile_Op<"holds", [Pure, kNamesMatch]> {
+  let summary = "Whether all guards hold";
+  let arguments = !con((ins Hs_SizeListAttr:$guards), kNamed);
+  let results = (outs BoolLike:$result);
+  let assemblyFormat = !strconcat("$guards", kWith, "`:` type($result)");
+}
+
+def Tile_LoadOp : Tile_Op<"load", [kReads, kNamesMatch]> {
+  let summary = "Reads a tile, with zeros where a guard fails";
+  let description = [{
+    `source` is a buffer, or a tile of buffers from `tile.address`. A load marked `matrix` reads an
+    operand of a matrix instruction from shared memory.
+  }];
+  let arguments = !con((ins AnyType:$source), kAccess, kNamed, (ins UnitAttr:$matrix));
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = !strconcat("(`matrix` $matrix^)? $source", kAt, kWith,
+      "`:` type($source) `->` type($result)");
+  let hasVerifier = 1;
+}
+
+def Tile_AddressOp : Tile_Op<"address", [Pure, kNamesMatch]> {
+  let summary = "A buffer for each row: the rest of `source` from an offset, or else `otherwise`";
+  let description = [{ It takes the guards of a row out of the loop that reads along it. }];
+  let arguments = !con((ins Tile_Buffer:$source, Tile_Buffer:$otherwise), kAccess, kNamed);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = !strconcat("$source", kAt, "`else` $otherwise", kWith,
+      "`:` qualified(type($source)) `,` qualified(type($otherwise)) `->` type($result)");
+}
+
+def Tile_StoreOp : Tile_Op<"store", [kWrites, kNamesMatch]> {
+  let summary = "Writes the elements of a tile whose guards hold";
+  let description = [{ Of threads that hold copies, the first writes. }];
+  let arguments = !con((ins Tile_Tile:$tile, Tile_Buffer:$target), kAccess, kNamed);
+  let assemblyFormat = !strconcat("$tile `to` $target", kAt, kWith,
+      "`:` type($tile) `to` qualified(type($target))");
+  let hasVerifier = 1;
+}
+
+def Tile_StageOp : Tile_Op<"stage", [kWrites, kNamesMatch]> {
+  let summary = "Starts to copy a tile to shared memory, with zeros where a guard fails";
+  let description = [{ Each vector of `layout` must be contiguous and aligned on both sides. }];
+  let arguments = !con((ins Tile_Buffer:$source, Tile_Buffer:$target), kAccess,
+                       (ins Hs_SizeAttr:$target_offset, Tile_LayoutAttr:$layout), kNamed);
+  let assemblyFormat = !strconcat("$source", kAt,
+      "`to` $target `` `[` $target_offset `]` `by` $layout", kWith,
+      "`:` qualified(type($source)) `to` qualified(type($target))");
+}
+
+def Tile_StageBoxOp : Tile_Op<"stage_box", [kWrites, kNamesMatch]> {
+  let summary = "Has the tensor copy engine bring a box of a strided view to shared memory";
+  let description = [{
+    Lists start with the contiguous axis, which has no stride. The view starts at `base`, and reads
+    as zero outside `sizes`. The bytes count towards `signals[signal]`. One thread runs this op.
+  }];
+  let arguments = !con((ins Tile_Buffer:$source, Tile_Buffer:$target, Tile_Buffer:$signals,
+                            Hs_SizeAttr:$base, Hs_SizeListAttr:$sizes, Hs_SizeListAttr:$strides,
+                            DenseI32ArrayAttr:$box, Hs_SizeListAttr:$corner,
+                            Hs_SizeAttr:$target_offset, Hs_SizeAttr:$signal), kNamed);
+  let assemblyFormat = !strconcat([{
+    $source `` `[` $base `]` `sizes` $sizes `strides` $strides `box` $box `at` $corner
+    `to` $target `` `[` $target_offset `]` `signal` $signals `` `[` $signal `]`
+  }], kWith,
+      "`:` qualified(type($source)) `to` qualified(type($target)) `,` qualified(type($signals))");
+}
+
+def Tile_SignalOp : Tile_Op<"signal", [kWrites, kNamesMatch]> {
+  let summary = "Works on a phase barrier in shared memory";
+  let description = [{
+    `init` sets how many arrivals end a phase. `arrive` is one, and so is `expect`, which also makes
+    the phase wait for so many bytes. `wait` returns once the phase of the given parity is over.
+  }];
+  let arguments = !con((ins Tile_SignalKind:$kind, Tile_Buffer:$signals, Hs_SizeAttr:$offset,
+                            Hs_SizeAttr:$amount), kNamed);
+  let assemblyFormat = !strconcat("$kind $signals `` `[` $offset `]` $amount", kWith,
+      "`:` qualified(type($signals))");
+}
+
+def Tile_SyncOp : Tile_Op<"sync", [kWrites]> {
+  let summary = "Orders work that runs side by side";
+  let description = [{
+    | Kind | Meaning |
+    |---|---|
+    | `barrier` | The first `count` threads (0: all) meet, and see each other's shared writes |
+    | `commit_copies` | Closes a group of `tile.stage` copies |
+    | `wait_copies`, `wait_products` | Until at most `count` groups, or `tile.mma` ops, are pending |
+    | `publish` | Shows this thread's shared writes to asynchronous matrix and copy units |
+    | `release_next`, `wait_previous` | Lets the next kernel start; waits for the one before |
+  }];
+  let arguments = (ins Tile_SyncKind:$kind, DefaultValuedAttr<Hs_IntAttr, "0">:$count);
+  let assemblyFormat = "$kind (`count` $count^)? attr-dict";
+}
+
+def Tile_ArriveOp : Tile_Op<"arrive", [kWrites, kNamesMatch]> {
+  let summary = "Whether this is the last of `count` blocks to reach a counter";
+  let description = [{ That block sees what the others wrote before, and resets the counter. }];
+  let arguments = !con((ins Tile_Buffer:$counters, Hs_SizeAttr:$offset, Hs_IntAttr:$count), kNamed);
+  let results = (outs I1:$result);
+  let assemblyFormat = !strconcat("$counters `` `[` $offset `]` `of` $count", kWith,
+      "`:` qualified(type($counters))");
+}
+
+def Tile_ViewOp : Tile_Op<"view", [Pure, kNamesMatch]> {
+  let summary = "An operand that a matrix instruction reads from shared memory by itself";
+  let description = [{ `i` counts the rows that this thread's unit needs, and `j` is k. }];
+  let arguments = !con((ins Tile_Buffer:$source, Hs_SizeAttr:$offset), kNamed);
+  let results = (outs Tile_View:$result);
+  let assemblyFormat = !strconcat("$source `` `[` $offset `]`", kWith,
+      "`:` qualified(type($source))");
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [kWrites, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "sums[m][n] + a[m][k] * b[n][k], over `depth` values of k";
+  let description = [{
+    Tiles hold the instruction's own registers first, then repeats along k, n and m, in that order.
+    With a view for `b` it is asynchronous: the result may only go to `tile.mma` and `tile.finish`.
+  }];
+  let arguments = (ins StrAttr:$instruction, AnyTypeOf<[Tile_Tile, Tile_View]>:$a,
+                       AnyTypeOf<[Tile_Tile, Tile_View]>:$b, Tile_Tile:$sums, Hs_IntAttr:$depth);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $instruction $a `,` $b `,` $sums `depth` $depth attr-dict `:` type($a) `,` type($b) `,`
+    type($sums)
+  }];
+}
+
+def Tile_FinishOp : Tile_Op<"finish", [kWrites, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "The sums of an asynchronous `tile.mma`, once at most `pending` later ones are left";
+  let arguments = (ins Tile_Tile:$sums, Hs_IntAttr:$pending);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [kWrites]> {
+  let summary = "Combines tiles along axis 1";
+  let description = [{
+    The body takes one scalar of each tile, then another of each, and yields their combination. It
+    must not depend on order or grouping. Each thread that held part of a row gets its result.
+
+    (C1) The tiles share a layout, and the results have that layout's reduced form.
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$tiles);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$tiles attr-dict `:` functional-type($tiles, $results) $body";
+  let hasVerifier = 1;
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"ReduceOp">]> {
+  let summary = "The combination";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Tile_RelayoutOp : Tile_Op<"relayout", [Pure]> {
+  let summary = "Picks from each thread's own registers";
+  let description = [{
+    Element (i, j) is the source's (i, j + column), or its (i, 0) if it has one column. So this
+    broadcasts the result of a reduction, takes a slice, or reorders registers.
+  }];
+  let arguments = (ins Tile_Tile:$source, Hs_IntAttr:$column);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source `from` $column attr-dict `:` type($source) `to` type($result)";
+}
+
+def Tile_FailOp : Tile_Op<"fail", [kWrites]> {
+  let summary = "Records the failure `code` in the call's status if any element is true";
+  let arguments = (ins Tile_Tile:$condition, Hs_IntAttr:$code);
+  let assemblyFormat = "$code `if` $condition attr-dict `:` type($condition)";
+}

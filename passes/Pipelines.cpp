@@ -1,0 +1,67 @@
+#include "passes/Pipelines.h"
+
+#include "passes/backend/Passes.h"
+#include "passes/fusion/Passes.h"
+#include "passes/graph/Passes.h"
+#include "passes/kernel/Passes.h"
+#include "passes/linalg/Passes.h"
+#include "passes/tile/Passes.h"
+
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+struct ChipOption : PassPipelineOptions<ChipOption> {
+  Option<std::string> chip{*this, "chip", llvm::cl::desc("The target")};
+};
+
+void registerPipeline(StringRef name, StringRef summary, Backend backend, StringRef usualChip) {
+  auto build = [=](OpPassManager &manager, StringRef text,
+                   function_ref<LogicalResult(const Twine &)> refuse) -> LogicalResult {
+    ChipOption options;
+    if (failed(options.parseFromString(text)))
+      return failure();
+    try {
+      const Chip &chip = findChip(options.chip.empty() ? usualChip : options.chip.getValue());
+      if (chip.backend != backend)
+        return refuse(name + " cannot compile for " + chip.name);
+      buildGraphPipeline(manager, chip);
+      buildKernelPipeline(manager, chip, std::nullopt);
+    } catch (const Error &error) {
+      return refuse(error.what());
+    }
+    return success();
+  };
+  registerPassPipeline(
+      name, summary, build,
+      [](function_ref<void(const detail::PassOptions &)> show) { show(ChipOption()); });
+}
+
+} // namespace
+
+void buildGraphPipeline(OpPassManager &manager, const Chip &chip) {
+  buildSimplifyPipeline(manager);
+  manager.addPass(createHsToLinalg({chip.name}));
+  manager.addPass(createFuseKernels());
+}
+
+void buildKernelPipeline(OpPassManager &manager, const Chip &chip,
+                         const std::optional<KernelVariant> &variant) {
+  manager.addPass(createGenerateKernels({chip.name, variant ? variant->str() : ""}));
+  manager.addPass(createLowerTiles());
+  buildBackendPipeline(manager, chip);
+}
+
+void registerPipelines() {
+  registerPipeline("hs-to-rocdl", "From an hs program to its kernels in ROCDL", Backend::Amd,
+                   "gfx942");
+  registerPipeline("hs-to-nvvm", "From an hs program to its kernels in NVVM", Backend::Nvidia,
+                   "sm_90a");
+  registerPipeline("hs-to-llvm", "From an hs program to its kernels for the CPU", Backend::Cpu,
+                   hostChip().name);
+}
+
+} // namespace hotshape

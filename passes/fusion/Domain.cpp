@@ -1,0 +1,184 @@
+#include "passes/fusion/Domain.h"
+
+#include "hotshape/error.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+SizeExpr evaluate(AffineExpr expr, ArrayRef<SizeExpr> loops) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return constant.getValue();
+  if (auto loop = dyn_cast<AffineDimExpr>(expr))
+    return loops[loop.getPosition()];
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    throw Error("an indexing map may not have symbols");
+  SizeExpr lhs = evaluate(binary.getLHS(), loops), rhs = evaluate(binary.getRHS(), loops);
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return lhs + rhs;
+  case AffineExprKind::Mul:
+    return lhs * rhs;
+  case AffineExprKind::Mod:
+    return mod(lhs, rhs);
+  case AffineExprKind::FloorDiv:
+    return floorDiv(lhs, rhs);
+  default:
+    return ceilDiv(lhs, rhs);
+  }
+}
+
+bool isPlainReduction(linalg::GenericOp op) {
+  return op.getNumDpsInputs() == 1 &&
+         op.getIndexingMapsArray().front().isProjectedPermutation(true);
+}
+
+/// Fusion sees loops beside the program's dimensions, whose names never hold a null byte.
+std::string loopName(size_t position) { return std::string("\0d", 2) + std::to_string(position); }
+
+} // namespace
+
+SizeExpr linearize(ArrayRef<SizeExpr> indices, ArrayRef<SizeExpr> shape) {
+  SizeExpr position = 0;
+  for (auto [index, size] : llvm::zip(indices, shape))
+    position = position * size + index;
+  return position.recombined();
+}
+
+SizeList delinearize(SizeExpr position, ArrayRef<SizeExpr> shape) {
+  SizeList indices(shape.size(), 0);
+  size_t first =
+      llvm::find_if(shape, [](const SizeExpr &size) { return size != 1; }) - shape.begin();
+  for (size_t axis = shape.size(); axis-- > first;) {
+    indices[axis] = axis == first ? position : mod(position, shape[axis]);
+    position = floorDiv(position, shape[axis]);
+  }
+  return indices;
+}
+
+SizeList applyMap(AffineMap map, ArrayRef<SizeExpr> loops) {
+  return llvm::map_to_vector<4>(map.getResults(), [&](AffineExpr x) { return evaluate(x, loops); });
+}
+
+SizeList getLoopExtents(linalg::GenericOp op) {
+  SizeList extents(op.getNumLoops(), 1);
+  for (OpOperand &operand : op->getOpOperands()) {
+    SizeList shape = plan::getShape(operand.get());
+    for (auto [subscript, size] :
+         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(), shape))
+      if (auto loop = dyn_cast<AffineDimExpr>(subscript))
+        extents[loop.getPosition()] = size;
+  }
+  return extents;
+}
+
+bool isAnchor(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic ? generic.getNumReductionLoops() > 0 : isa<plan::AttentionOp>(op);
+}
+
+bool isProduct(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic || !isAnchor(op))
+    return isAnchor(op);
+  Block &body = *generic.getBody();
+  return generic.getNumDpsInputs() >= 2 &&
+         (!body.getOps<arith::MulFOp>().empty() || !body.getOps<arith::MulIOp>().empty());
+}
+
+Domain::Domain(Operation *first) {
+  auto generic = dyn_cast<linalg::GenericOp>(first);
+  SizeList values;
+  for (const SizeExpr &extent :
+       generic ? getLoopExtents(generic) : plan::getShape(first->getResult(0))) {
+    size_t position = loops_.size();
+    bool reduces =
+        generic && generic.getIteratorTypesArray()[position] == utils::IteratorType::reduction;
+    values.push_back(loops_.emplace_back(Loop{loopName(position), extent, reduces}).index());
+  }
+  if (!generic) {
+    indices_[first->getResult(0)] = values;
+    return;
+  }
+  revisitsRows_ = isPlainReduction(generic);
+  addGeneric(generic, values);
+}
+
+const SizeList *Domain::indicesOf(Value value) const {
+  auto found = indices_.find(value);
+  return found == indices_.end() ? nullptr : &found->second;
+}
+
+bool Domain::usesReducedLoop(const SizeExpr &index) const {
+  return llvm::any_of(loops_,
+                      [&](const Loop &loop) { return loop.reduces && index.dependsOn(loop.name); });
+}
+
+void Domain::addGeneric(linalg::GenericOp op, SizeList loopValues) {
+  for (OpResult result : op->getResults())
+    indices_[result] = applyMap(op.getIndexingMapMatchingResult(result), loopValues);
+  loopValues_[op] = std::move(loopValues);
+}
+
+bool Domain::tryAdd(Operation *op) {
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return tryAddGeneric(generic);
+  auto reshape = dyn_cast<tensor::ReshapeOp>(op);
+  const SizeList *source = reshape ? indicesOf(reshape.getSource()) : nullptr;
+  if (!source)
+    return false;
+  SizeList indices = delinearize(linearize(*source, plan::getShape(reshape.getSource())),
+                                 plan::getShape(reshape.getResult()));
+  indices_[reshape.getResult()] = std::move(indices);
+  return true;
+}
+
+bool Domain::tryAddGeneric(linalg::GenericOp op) {
+  SizeList extents = getLoopExtents(op);
+  SmallVector<std::optional<SizeExpr>> known(extents.size());
+  bool readsMember = false;
+  for (OpOperand *operand : op.getDpsInputOperands()) {
+    const SizeList *indices = indicesOf(operand->get());
+    if (!indices)
+      continue;
+    readsMember = true;
+    for (auto [subscript, index] :
+         llvm::zip(op.getMatchingIndexingMap(operand).getResults(), *indices)) {
+      auto loop = dyn_cast<AffineDimExpr>(subscript);
+      if (loop ? known[loop.getPosition()].value_or(index) != index : subscript != 0 || index != 0)
+        return false;
+      if (loop)
+        known[loop.getPosition()] = index;
+    }
+  }
+  // The loops along which the members repeat must be the reduced ones: all of them, or none.
+  SmallVector<Loop> reduced;
+  llvm::copy_if(loops_, std::back_inserter(reduced),
+                [](const Loop &loop) { return loop.reduces && loop.extent != 1; });
+  bool walksRow = llvm::any_of(known, [&](const auto &x) { return x && usesReducedLoop(*x); });
+  size_t taken = 0;
+  SizeList values, summed;
+  for (auto [extent, value, iterator] : llvm::zip(extents, known, op.getIteratorTypesArray())) {
+    if (!value && extent != 1) {
+      if (!revisitsRows_ || walksRow || taken == reduced.size() || reduced[taken].extent != extent)
+        return false;
+      value = reduced[taken++].index();
+    }
+    values.push_back(value.value_or(0));
+    if (iterator == utils::IteratorType::reduction && extent != 1)
+      summed.push_back(values.back());
+  }
+  if (!readsMember || (taken != 0 && taken != reduced.size()))
+    return false;
+  if (isAnchor(op) && (!revisitsRows_ || !isPlainReduction(op) ||
+                       summed != llvm::map_to_vector<4>(reduced, std::mem_fn(&Loop::index))))
+    return false;
+  addGeneric(op, std::move(values));
+  return true;
+}
+
+} // namespace hotshape

@@ -1,0 +1,200 @@
+// Turns each group into a kernel function and a launch.
+#include "core/KernelVariant.h"
+#include "dialects/hs/Program.h"
+#include "dialects/plan/PlanOps.h"
+#include "hotshape/error.h"
+#include "passes/fusion/Domain.h"
+#include "passes/fusion/Grouping.h"
+#include "passes/fusion/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace hotshape {
+
+#define GEN_PASS_DEF_FUSEKERNELS
+#include "passes/fusion/Passes.h.inc"
+
+namespace {
+
+/// Gives each part of a size that is no polynomial a kernel symbol, so that the host evaluates it
+/// and kernels that differ only there are equal.
+class KernelSymbols {
+public:
+  SizeExpr rename(const SizeExpr &size) {
+    SizeExpr sum = size.constantTerm();
+    for (const SizeExpr::Term &term : size.terms()) {
+      SizeExpr renamed = term.coefficient;
+      for (const SizeExpr::Atom &atom : term.factors)
+        renamed = renamed * rename(atom);
+      sum = sum + renamed;
+    }
+    return sum;
+  }
+
+  ArrayRef<SizeExpr> values() const { return values_; }
+
+private:
+  SizeExpr rename(const SizeExpr::Atom &atom) {
+    SizeExpr value(atom);
+    if (!provablyNonNegative(value))
+      return apply(atom->kind, rename(atom->lhs), rename(atom->rhs));
+    size_t position = llvm::find(values_, value) - values_.begin();
+    if (position == values_.size())
+      values_.push_back(value);
+    return SizeExpr::symbol(kernelSymbol(position));
+  }
+
+  SizeList values_;
+};
+
+/// Clones `op` after the sizes, constants and start values that it needs.
+void cloneWithHelpers(OpBuilder &builder, Operation *op, IRMapping &mapping) {
+  SetVector<Value> needed(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), needed);
+  for (Value value : needed) {
+    if (mapping.contains(value))
+      continue;
+    if (!value.getDefiningOp())
+      throw Error(hs::describe(op) + " cannot update an argument in place");
+    cloneWithHelpers(builder, value.getDefiningOp(), mapping);
+  }
+  builder.clone(*op, mapping);
+}
+
+StringRef describeKind(const Group &group) {
+  auto anchor = llvm::find_if(group.ops, isAnchor);
+  if (anchor == group.ops.end())
+    return "map";
+  if (isa<plan::AttentionOp>(*anchor))
+    return "attention";
+  return isProduct(*anchor) ? "contract" : "reduce";
+}
+
+class Outliner {
+public:
+  explicit Outliner(ModuleOp module) : module_(module), builder_(module.getContext()) {}
+
+  void fuse(Block &block) {
+    std::vector<Group> groups = formGroups(block);
+    SmallVector<Operation *> old;
+    for (Operation &op : block.without_terminator())
+      if (!isa<plan::ConstantOp, plan::CheckOp, plan::SelectOp>(op))
+        old.push_back(&op);
+    IRMapping results;
+    for (const Group &group : groups) {
+      if (isa<plan::SelectOp>(group.ops.front()))
+        group.ops.front()->moveBefore(block.getTerminator());
+      else
+        results.map(group.outputs, launch(group, block, results).getResults());
+    }
+    for (Operation *op : old)
+      for (Value result : op->getResults())
+        if (Value replacement = inMemory(result, results); replacement != result)
+          result.replaceAllUsesWith(replacement);
+    for (Operation *op : llvm::reverse(old)) {
+      if (!op->use_empty())
+        throw Error(hs::describe(op) + " is no op that a kernel can hold");
+      op->erase();
+    }
+    for (auto select : block.getOps<plan::SelectOp>())
+      for (Region &region : select.getCases())
+        fuse(region.front());
+  }
+
+private:
+  static Value inMemory(Value value, const IRMapping &results) {
+    while (auto op = value.getDefiningOp<plan::MaterializeOp>())
+      value = op.getSource();
+    return results.lookupOrDefault(value);
+  }
+
+  plan::LaunchOp launch(const Group &group, Block &block, const IRMapping &results) {
+    KernelSymbols symbols;
+    SmallVector<Attribute> failures, shapes;
+    FlatSymbolRefAttr kernel = share(outline(group, symbols, failures), describeKind(group));
+    for (Value output : group.outputs)
+      shapes.push_back(hs::SizeListAttr::get(builder_.getContext(), plan::getShape(output)));
+    auto inputs = llvm::map_to_vector(group.inputs, [&](Value x) { return inMemory(x, results); });
+    auto anchor = llvm::find_if(group.ops, isAnchor);
+    builder_.setInsertionPoint(block.getTerminator());
+    return plan::LaunchOp::create(
+        builder_, (anchor == group.ops.end() ? group.ops.back() : *anchor)->getLoc(),
+        ValueRange(group.outputs).getTypes(), kernel,
+        hs::SizeListAttr::get(builder_.getContext(), symbols.values()), inputs,
+        builder_.getArrayAttr(shapes), group.once ? builder_.getUnitAttr() : nullptr,
+        failures.empty() ? nullptr : builder_.getArrayAttr(failures));
+  }
+
+  OwningOpRef<func::FuncOp> outline(const Group &group, KernelSymbols &symbols,
+                                    SmallVectorImpl<Attribute> &failures) {
+    MLIRContext *context = builder_.getContext();
+    Location nowhere = builder_.getUnknownLoc();
+    OwningOpRef<func::FuncOp> kernel =
+        func::FuncOp::create(nowhere, "kernel",
+                             builder_.getFunctionType(ValueRange(group.inputs).getTypes(),
+                                                      ValueRange(group.outputs).getTypes()));
+    builder_.setInsertionPointToEnd(kernel->addEntryBlock());
+    IRMapping mapping;
+    mapping.map(group.inputs, kernel->getArguments());
+    for (auto [position, input] : llvm::enumerate(group.inputs)) {
+      auto shape = llvm::map_to_vector(plan::getShape(input),
+                                       [&](const SizeExpr &size) { return symbols.rename(size); });
+      kernel->setArgAttr(position, plan::kShapeAttr, hs::SizeListAttr::get(context, shape));
+    }
+    for (Operation *op : group.ops)
+      cloneWithHelpers(builder_, op, mapping);
+    func::ReturnOp::create(builder_, nowhere, llvm::map_to_vector(group.outputs, [&](Value output) {
+                             return mapping.lookup(output);
+                           }));
+    SmallVector<plan::SizeOp> sizes;
+    kernel->walk([&](Operation *op) {
+      if (auto size = dyn_cast<plan::SizeOp>(op))
+        sizes.push_back(size);
+      if (auto check = dyn_cast<plan::CheckedIndexOp>(op)) {
+        failures.push_back(check.getMessageAttr());
+        check.setMessage("");
+      }
+    });
+    for (plan::SizeOp size : sizes)
+      size.setValue(symbols.rename(size.getValue()));
+    (*kernel)->setAttr(plan::kKernelAttr, builder_.getI64IntegerAttr(symbols.values().size()));
+    return kernel;
+  }
+
+  FlatSymbolRefAttr share(OwningOpRef<func::FuncOp> kernel, StringRef kind) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    kernel->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
+    auto [entry, isNew] = kernels_.try_emplace(text);
+    if (isNew) {
+      kernel->setName((kind + "_" + Twine(kernels_.size() - 1)).str());
+      entry->second = FlatSymbolRefAttr::get(kernel->getSymNameAttr());
+      module_.push_back(kernel.release());
+    }
+    return entry->second;
+  }
+
+  ModuleOp module_;
+  OpBuilder builder_;
+  llvm::StringMap<FlatSymbolRefAttr> kernels_;
+};
+
+struct FuseKernelsPass : impl::FuseKernelsBase<FuseKernelsPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(hs::reportErrors(module, [&] {
+          func::FuncOp entry = hs::getEntry(module);
+          if (entry.isExternal() || !entry.getBody().hasOneBlock())
+            throw Error("@main must have one block");
+          Outliner(module).fuse(entry.front());
+        })))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace hotshape

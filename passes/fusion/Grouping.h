@@ -1,0 +1,24 @@
+#pragma once
+
+#include "mlir/IR/Block.h"
+#include "mlir/IR/Operation.h"
+
+namespace hotshape {
+
+/// The ops of one kernel, or a lone `plan.select`.
+struct Group {
+  /// In the block's order. A view or a cheap op may be in several groups.
+  llvm::SmallVector<mlir::Operation *> ops;
+  /// Tensors in memory.
+  llvm::SmallVector<mlir::Value> inputs, outputs;
+  /// Whether it reads constants only.
+  bool once = false;
+};
+
+/// Whether `op` belongs to a kernel and describes elements, not just a size or a start value.
+bool computesTensor(mlir::Operation *op);
+
+/// Divides the live ops of `block`, in an order in which the groups can run.
+std::vector<Group> formGroups(mlir::Block &block);
+
+} // namespace hotshape

@@ -1,0 +1,144 @@
+// A contraction on a GPU: one tile of sums for each block, fed through shared memory.
+#include "core/Numbers.h"
+#include "passes/kernel/Skeletons.h"
+#include "passes/kernel/Stager.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+class GpuContraction {
+public:
+  explicit GpuContraction(KernelBuilder &b)
+      : b_(b), problem_(b.problem), schedule_(b.schedule), rows_(schedule_.tileM),
+        columns_(schedule_.tileN),
+        sumType_(problem_.reductions.front().identities.front().getType()),
+        unit_(b, problem_.factors[0]->type, rows_, columns_, schedule_.unitsM, schedule_.unitsN) {}
+
+  void emit() {
+    placeBlock();
+    Value sums = multiply();
+    if (schedule_.splitK > 1)
+      return finishSplit(sums);
+    // Each thread of an NVIDIA matrix unit holds pairs, which make poor accesses to global memory.
+    int64_t pitch = columns_ + 8;
+    if (unit_.isFma() || b_.chip.backend != Backend::Nvidia ||
+        rows_ * pitch * bytesOf(sumType_) > b_.chip.sharedBytes)
+      return finish(0, sums);
+    b_.reuseShared();
+    Value buffer = b_.shared(sumType_, rows_ * pitch);
+    b_.sync(tile::SyncKind::Barrier);
+    b_.store(sums, buffer, tileIndex(unit_.sums(), 0) * pitch + tileIndex(unit_.sums(), 1));
+    b_.sync(tile::SyncKind::Barrier);
+    finishByRows([&](const Layout &layout, const SizeExpr &row) {
+      return b_.load(layout, buffer, row * pitch + tileIndex(layout, 1), {rows_ - 1 - row});
+    });
+  }
+
+private:
+  /// Blocks that run at the same time get a compact patch of tiles, and so share their operands.
+  void placeBlock() {
+    SizeExpr batches = b_.extentOf(problem_.batch),
+             tilesM = ceilDiv(b_.extentOf(problem_.m), rows_),
+             tilesN = ceilDiv(b_.extentOf(problem_.n), columns_);
+    tileCount_ = batches * tilesM * tilesN;
+    SizeExpr block = b_.launch(tileCount_ * schedule_.splitK, unit_.threads());
+    part_ = b_.takeDigit(block, schedule_.splitK, "part");
+    block = tile_ = b_.let(block, "tile", tileCount_);
+    int64_t band = provablyAtMost(tilesN, schedule_.bandM) ? 1 : schedule_.bandM;
+    SizeExpr inBatch = b_.takeDigit(block, tilesM * tilesN, "in_batch");
+    batch_ = b_.let(block, "batch", batches);
+    SizeExpr inBand = b_.takeDigit(inBatch, tilesN * band, "in_band");
+    SizeExpr first = b_.let(inBatch, "band") * band;
+    SizeExpr height =
+        band == 1 || mod(tilesM, band) == 0 ? band : b_.let(min(band, tilesM - first), "height");
+    firstRow_ = b_.let(first + mod(inBand, height), "tile_m", tilesM) * rows_;
+    firstColumn_ = b_.let(floorDiv(inBand, height), "tile_n", tilesN) * columns_;
+  }
+
+  Value multiply() {
+    int64_t depth = schedule_.tileK, split = schedule_.splitK;
+    SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), depth), share = ceilDiv(allSteps, split);
+    SizeExpr first = part_ * share;
+    SizeExpr steps = mod(allSteps, split) == 0 ? share : min(share, allSteps - first);
+    int64_t slots =
+        std::clamp<int64_t>(share.asConstant().value_or(schedule_.stages), 1, schedule_.stages);
+    Stager a(b_, unit_, problem_.factors[0], problem_.m, problem_.k, rows_, depth, slots);
+    Stager b(b_, unit_, problem_.factors[1], problem_.n, problem_.k, columns_, depth, slots);
+    StagingRing ring(b_, unit_, {&a, &b}, slots, [&](size_t operand, const SizeExpr &step) {
+      return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
+    });
+    b_.waitForPreviousKernel();
+    return unit_.finish(ring.run(steps, b_.zeros(unit_.sums(), sumType_), unit_.isAsynchronous(),
+                                 [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
+                                   return Tiles{
+                                       unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
+                                 })[0]);
+  }
+
+  /// The epilogue for sums that start at row `first` of the tile.
+  void finish(const SizeExpr &first, Value sums) {
+    Scope scope(b_, tile::layoutOf(sums.getType()));
+    scope.guard(rows_ - 1 - first - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
+    scope.span(problem_.m, firstRow_ + first, 0, rows_).span(problem_.n, firstColumn_, 1);
+    scope.setTotal(0, 0, sums);
+    for (const Store &store : problem_.stores)
+      scope.emit(store);
+  }
+
+  /// A rolled loop keeps the code small, however long the epilogue.
+  void finishByRows(function_ref<Value(const Layout &, const SizeExpr &row)> readSums) {
+    int64_t width = std::gcd(divisibleWidth(b_, problem_.n, schedule_.vector), columns_);
+    int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 ? 16 : 32;
+    int64_t rows =
+        std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, rows_);
+    Layout layout = copyLayout(1, columns_, rows, width, b_.threads());
+    rows = layout.extent(0);
+    b_.loop(divideUp(rows_, rows), "rows", [&](const SizeExpr &step) {
+      finish(step * rows, readSums(layout, step * rows + tileIndex(layout, 0)));
+    });
+  }
+
+  /// Each block stores its sums. The last to arrive adds them all up, always in the same order.
+  void finishSplit(Value sums) {
+    int64_t split = schedule_.splitK;
+    Value partial = b_.scratch(sumType_, tileCount_ * (split * rows_ * columns_));
+    auto slot = [&](const SizeExpr &part, const SizeExpr &row, const Layout &layout) {
+      return ((tile_ * split + part) * rows_ + row) * columns_ + tileIndex(layout, 1);
+    };
+    auto inside = [&](const SizeExpr &row) {
+      return SizeList{rows_ - 1 - row, b_.extentOf(problem_.m) - 1 - firstRow_ - row};
+    };
+    SizeExpr ownRow = tileIndex(unit_.sums(), 0);
+    b_.store(sums, partial, slot(part_, ownRow, unit_.sums()), inside(ownRow));
+    b_.when(b_.arrive(tile_, tileCount_), [&] {
+      finishByRows([&](const Layout &layout, const SizeExpr &row) {
+        int64_t unroll = std::gcd<int64_t>(split, 4);
+        return b_.loop(split / unroll, "parts", b_.zeros(layout, sumType_),
+                       [&](const SizeExpr &step, ValueRange before) {
+                         Value total = before[0];
+                         for (int64_t part = 0; part < unroll; ++part)
+                           total = b_.add(total, b_.load(layout, partial,
+                                                         slot(step * unroll + part, row, layout),
+                                                         inside(row)));
+                         return Tiles{total};
+                       })[0];
+      });
+    });
+  }
+
+  KernelBuilder &b_;
+  const Problem &problem_;
+  const Schedule &schedule_;
+  int64_t rows_, columns_;
+  Type sumType_;
+  MatrixUnit unit_;
+  SizeExpr tileCount_, tile_, part_, batch_, firstRow_, firstColumn_;
+};
+
+} // namespace
+
+void emitGpuContraction(KernelBuilder &builder) { GpuContraction(builder).emit(); }
+
+} // namespace hotshape

@@ -1,0 +1,143 @@
+#include "passes/kernel/MatrixUnit.h"
+
+#include "core/Numbers.h"
+#include "passes/linalg/LinalgBuilder.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+using Family = MatrixInstruction::Family;
+
+constexpr int64_t kWidestSwizzle = 128, kNarrowestSwizzle = 32, kBankGroupBytes = 16;
+
+} // namespace
+
+SharedTile::SharedTile(KernelBuilder &b, Type type, int64_t rows, int64_t depth, int64_t slots,
+                       bool depthMajor, int64_t pad, bool swizzles)
+    : type(type), rows(rows), depth(depth), depthMajor(depthMajor) {
+  int64_t bytes = bytesOf(type), length = depthMajor ? depth : rows;
+  int64_t swizzle = swizzles && pad < 0 ? std::gcd(length * bytes, kWidestSwizzle) : 0;
+  if (swizzle < kNarrowestSwizzle)
+    swizzle = 0;
+  panel = swizzle != 0 ? swizzle / bytes : length;
+  pitch = swizzle != 0 ? panel : length + (pad < 0 ? kBankGroupBytes / bytes : pad);
+  slotLength = roundUp(length / panel * pitch * (depthMajor ? rows : depth),
+                       std::max(8 * swizzle, kBankGroupBytes) / bytes);
+  buffer = b.shared(type, slots * slotLength, static_cast<int>(swizzle));
+}
+
+SizeExpr SharedTile::offset(const SizeExpr &slot, const SizeExpr &row, const SizeExpr &k) const {
+  const SizeExpr &along = depthMajor ? k : row, &across = depthMajor ? row : k;
+  SizeExpr line = slot * slotLength + across * pitch;
+  if (panel == (depthMajor ? depth : rows))
+    return line + along;
+  return line + floorDiv(along, panel) * pitch * (depthMajor ? rows : depth) + mod(along, panel);
+}
+
+MatrixUnit::MatrixUnit(KernelBuilder &b, Type input, int64_t rows, int64_t columns, int64_t unitsM,
+                       int64_t unitsN)
+    : b_(b), input_(input), units_{unitsM, unitsN} {
+  if (b.schedule.instruction != "fma") {
+    instruction_ = b.chip.findInstruction(b.schedule.instruction);
+    b.require(instruction_ && instruction_->input == hs::toElementType(input),
+              "it has no such instruction for " + Twine(toString(*hs::toElementType(input))));
+  }
+  int64_t m = instruction_ ? instruction_->m : 1, n = instruction_ ? instruction_->n : 1;
+  b.require(rows % (m * unitsM) == 0 && columns % (n * unitsN) == 0,
+            "the units, each " + Twine(m) + "x" + Twine(n) + ", must divide the tile");
+  repeats_ = {rows / m / unitsM, columns / n / unitsN};
+  if (!instruction_) {
+    // Runs of 16 bytes, interleaved between the threads, read shared memory without conflicts.
+    int64_t run = std::max<int64_t>(kBankGroupBytes / bytesOf(computeTypeOf(input)), 1);
+    int64_t runM = std::gcd(repeats_[0], run), runN = std::gcd(repeats_[1], run);
+    sums_.registers(runN, 1).threads(unitsN, 1).registers(repeats_[1] / runN, 1);
+    sums_.registers(runM, 0).threads(unitsM, 0).registers(repeats_[0] / runM, 0);
+    return;
+  }
+  b.require(!isAsynchronous() || columns / unitsN <= 256, "one wgmma is at most 256 wide");
+  // AMD's results run along m in a lane. With the operands exchanged they run along n, as in
+  // memory.
+  sums_ = b.chip.backend == Backend::Amd ? instruction_->d.transposed() : instruction_->d;
+  sums_.registers(repeats_[1], 1).threads(unitsN, 1).registers(repeats_[0], 0).threads(unitsM, 0);
+}
+
+bool MatrixUnit::isAsynchronous() const {
+  return instruction_ && instruction_->family == Family::Wgmma;
+}
+
+SharedTile MatrixUnit::allocate(int64_t rows, int64_t depth, int64_t slots, bool depthMajor) const {
+  int64_t pad = b_.schedule.sharedPad;
+  if (!instruction_)
+    return {b_, computeTypeOf(input_), rows, depth, slots, false, pad, false};
+  b_.require(depth % instruction_->k == 0, "the instruction's depth must divide tile_k");
+  if (b_.chip.backend == Backend::Amd)
+    return {b_,  input_, rows, depth, slots, depthMajor || instruction_->a.vectorWidth() > 1,
+            pad, false};
+  SharedTile tile(b_, input_, rows, depth, slots, depthMajor, pad, true);
+  b_.require(
+      tile.pitch * bytesOf(input_) % kBankGroupBytes == 0 &&
+          (!isAsynchronous() || cast<tile::BufferType>(tile.buffer.getType()).getSwizzle() != 0),
+      "the instruction cannot read shared memory with this tile and shared_pad");
+  return tile;
+}
+
+Layout MatrixUnit::operandLayout(int side) const {
+  Layout layout = side == 0 ? instruction_->a : instruction_->b;
+  layout.registers(repeats_[side], 0);
+  layout.threads(units_[1], side == 1 ? 0 : Layout::kReplicated);
+  return layout.threads(units_[0], side == 0 ? 0 : Layout::kReplicated);
+}
+
+Value MatrixUnit::view(const SharedTile &tile, const SizeExpr &slot, int side) const {
+  int64_t waves = instruction_->threads() / b_.chip.waveSize, rows = tile.rows / units_[side];
+  SizeExpr unit = floorDiv(SizeExpr::index(tile::kWave, threads() / b_.chip.waveSize), waves);
+  unit = side == 0 ? floorDiv(unit, units_[1]) : mod(unit, units_[1]);
+  KernelBuilder::Expressions all(b_);
+  hs::SizeAttr offset = all.size(tile.offset(slot, unit * rows + SizeExpr::index(tile::kRow, rows),
+                                             SizeExpr::index(tile::kColumn, tile.depth)));
+  return tile::ViewOp::create(b_, tile::ViewType::get(b_.getContext()), tile.buffer, offset,
+                              all.names(), all.values());
+}
+
+Value MatrixUnit::multiply(const SharedTile &a, const SizeExpr &slotA, const SharedTile &b,
+                           const SizeExpr &slotB, Value sums) const {
+  auto mma = [&](Value lhs, Value rhs, int64_t depth) {
+    return tile::MmaOp::create(b_, sums.getType(), instruction_->name, lhs, rhs, sums, depth);
+  };
+  if (isAsynchronous())
+    return mma(view(a, slotA, 0), view(b, slotB, 1), a.depth);
+  if (!instruction_) {
+    // Unrolling hides the latency of shared memory, up to the point where the code gets large.
+    int64_t most = std::max<int64_t>(512 / sums_.count(Layout::Owner::Register), 1);
+    int64_t unroll = std::gcd(
+        a.depth, static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min<int64_t>(most, 16))));
+    return b_.loop(a.depth / unroll, "k", sums, [&](const SizeExpr &step, ValueRange before) {
+      Value total = before[0];
+      for (int64_t inner = 0; inner < unroll; ++inner) {
+        SizeExpr k = step * unroll + inner;
+        total = b_.multiplyAdd(b_.load(sums_, a.buffer, a.offset(slotA, tileIndex(sums_, 0), k)),
+                               b_.load(sums_, b.buffer, b.offset(slotB, tileIndex(sums_, 1), k)),
+                               total);
+      }
+      return Tiles{total};
+    })[0];
+  }
+  for (int64_t k = 0; k < a.depth; k += instruction_->k) {
+    auto read = [&](const SharedTile &tile, const SizeExpr &slot, int side) {
+      Layout layout = operandLayout(side);
+      return b_.load(layout, tile.buffer,
+                     tile.offset(slot, tileIndex(layout, 0), tileIndex(layout, 1) + k), {}, true);
+    };
+    Value lhs = read(a, slotA, 0), rhs = read(b, slotB, 1);
+    sums = mma(lhs, rhs, instruction_->k);
+  }
+  return sums;
+}
+
+Value MatrixUnit::finish(Value sums) const {
+  return isAsynchronous() ? tile::FinishOp::create(b_, sums.getType(), sums, 0) : sums;
+}
+
+} // namespace hotshape

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "passes/kernel/Scope.h"
+
+namespace hotshape {
+
+/// Tiles of one operand in shared memory, one for each stage. Rows are m or n.
+struct SharedTile {
+  /// `pad` is in elements. If it is negative, a swizzle or a pad that avoids conflicts is chosen.
+  SharedTile(KernelBuilder &builder, mlir::Type type, int64_t rows, int64_t depth, int64_t slots,
+             bool depthMajor, int64_t pad, bool swizzles);
+
+  SizeExpr offset(const SizeExpr &slot, const SizeExpr &row, const SizeExpr &k) const;
+
+  mlir::Type type;
+  int64_t rows, depth;
+  /// Whether k is contiguous.
+  bool depthMajor;
+  /// The contiguous axis is cut into panels this wide, whose lines are `pitch` apart.
+  int64_t panel, pitch;
+  int64_t slotLength;
+  mlir::Value buffer;
+};
+
+/// The threads of a GPU block as they multiply tiles, with a matrix instruction or with FMA.
+class MatrixUnit {
+public:
+  /// For sums of `rows` x `columns`, shared by `unitsM` x `unitsN` units.
+  MatrixUnit(KernelBuilder &builder, mlir::Type input, int64_t rows, int64_t columns,
+             int64_t unitsM, int64_t unitsN);
+
+  const Layout &sums() const { return sums_; }
+  int64_t threads() const { return sums_.count(Layout::Owner::Thread); }
+  /// Whether it reads shared memory by itself, while the threads go on.
+  bool isAsynchronous() const;
+  bool isFma() const { return instruction_ == nullptr; }
+
+  /// Room for an operand, laid out as this unit reads it best. `depthMajor` describes its source.
+  SharedTile allocate(int64_t rows, int64_t depth, int64_t slots, bool depthMajor) const;
+  mlir::Value multiply(const SharedTile &a, const SizeExpr &slotA, const SharedTile &b,
+                       const SizeExpr &slotB, mlir::Value sums) const;
+  /// Makes the result of `multiply` usable.
+  mlir::Value finish(mlir::Value sums) const;
+
+private:
+  /// For one instruction's depth. Side 0 is A.
+  Layout operandLayout(int side) const;
+  mlir::Value view(const SharedTile &tile, const SizeExpr &slot, int side) const;
+
+  KernelBuilder &b_;
+  mlir::Type input_;
+  const MatrixInstruction *instruction_ = nullptr;
+  std::array<int64_t, 2> units_, repeats_;
+  Layout sums_;
+};
+
+} // namespace hotshape

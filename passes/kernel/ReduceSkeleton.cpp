@@ -1,0 +1,167 @@
+// A chain of reductions along the same loops, and the maps between and after them.
+#include "passes/kernel/Skeletons.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+/// Results along axis 0, and k along axis 1.
+Layout chooseLayout(const KernelBuilder &b) {
+  const Schedule &schedule = b.schedule;
+  bool isGpu = b.chip.isGpu(), alongK = b.problem.alongK;
+  int64_t width = isGpu ? divisibleWidth(b, alongK ? b.problem.k : b.problem.n, schedule.vector)
+                        : schedule.vector;
+  int64_t threadsK = isGpu ? schedule.unitsK : 1;
+  int64_t threads = !isGpu ? 1 : alongK ? schedule.unitsM : schedule.unitsN;
+  int64_t results =
+      alongK ? (isGpu ? schedule.tileM : 1) : (isGpu ? schedule.tileN : schedule.registerN);
+  int64_t perStep = threadsK * (alongK ? width : 1), perTile = threads * (alongK ? 1 : width);
+  b.require(schedule.tileK % perStep == 0 && results % perTile == 0,
+            "the units and vectors on each axis must divide the tile");
+  b.require(threadsK == 1 || (llvm::isPowerOf2_64(threadsK) && llvm::isPowerOf2_64(threads) &&
+                              threads * threadsK % b.chip.waveSize == 0),
+            "threads that share a sum must come in powers of two, and fill their waves");
+  Layout layout;
+  if (alongK)
+    layout.registers(width, 1).threads(threadsK, 1).threads(threads, 0);
+  else
+    layout.registers(width, 0).threads(threads, 0).threads(threadsK, 1);
+  return layout.registers(results / perTile, 0).registers(schedule.tileK / perStep, 1);
+}
+
+/// The work on one tile of results.
+class RowReducer {
+public:
+  RowReducer(KernelBuilder &b, const ResultTiles &tiles, Scope scope, SizeExpr number)
+      : b_(b), problem_(b.problem), tiles_(tiles), scope_(std::move(scope)),
+        number_(std::move(number)), steps_(ceilDiv(b.extentOf(problem_.k), b.schedule.tileK)) {}
+
+  void emit() {
+    if (b_.schedule.splitK > 1)
+      return emitSplit();
+    for (auto [number, reduction] : llvm::enumerate(problem_.reductions))
+      setTotals(static_cast<int>(number), reduceSteps(reduction, 0, steps_));
+    storeResults();
+    if (llvm::none_of(problem_.stores, [&](const Store &store) { return walksRow(store); }))
+      return;
+    b_.loop(steps_, "step", [&](const SizeExpr &step) {
+      Scope &scope = scopeAt(step);
+      for (const Store &store : problem_.stores)
+        if (walksRow(store))
+          scope.emit(store);
+    });
+  }
+
+private:
+  bool walksRow(const Store &store) const { return problem_.k.appearsIn(store.offset); }
+
+  /// A row that takes one step stays in registers from pass to pass.
+  Scope &scopeAt(const SizeExpr &step) {
+    if (!current_ || steps_ != 1)
+      current_ = Scope(scope_).span(problem_.k, step * b_.schedule.tileK, 1);
+    return *current_;
+  }
+
+  void setTotals(int reduction, const Tiles &totals) {
+    for (auto [result, total] : llvm::enumerate(totals)) {
+      scope_.setTotal(reduction, static_cast<int>(result), total);
+      if (current_)
+        current_->setTotal(reduction, static_cast<int>(result), total);
+    }
+  }
+
+  void storeResults() {
+    Scope rows = scope_.withLayout(scope_.layout().rows());
+    for (const Store &store : problem_.stores)
+      if (!walksRow(store))
+        rows.emit(store);
+  }
+
+  Tiles combine(const Reduction &reduction, ValueRange next, ValueRange totals) {
+    IRMapping values;
+    values.map(reduction.next, next);
+    values.map(reduction.totals, totals);
+    auto lookup = [&](Value value) { return values.lookup(value); };
+    for (Operation *op : reduction.combiner)
+      values.map(op->getResult(0), b_.apply(op, llvm::map_to_vector(op->getOperands(), lookup)));
+    return llvm::map_to_vector<2>(reduction.results, lookup);
+  }
+
+  /// `read` gives the elements of one step, and the guards outside which they do not count.
+  Tiles accumulate(const Reduction &reduction, const SizeExpr &steps,
+                   function_ref<std::pair<Tiles, SizeList>(const SizeExpr &)> read) {
+    Tiles identities = llvm::map_to_vector<2>(
+        reduction.identities, [&](TypedAttr value) { return b_.splat(scope_.layout(), value); });
+    Tiles partial =
+        b_.loop(steps, "step", identities, [&](const SizeExpr &step, ValueRange totals) {
+          auto [next, guards] = read(step);
+          for (auto [element, identity] : llvm::zip(next, identities))
+            element = b_.choose(guards, element, identity);
+          return steps == 1 ? next : combine(reduction, next, totals);
+        });
+    return b_.reduce(partial, [&](ValueRange a, ValueRange b) { return combine(reduction, a, b); });
+  }
+
+  Tiles reduceSteps(const Reduction &reduction, const SizeExpr &first, const SizeExpr &count) {
+    return accumulate(reduction, count, [&](const SizeExpr &step) {
+      Scope &scope = scopeAt(first + step);
+      auto evaluate = [&](const Node *node) { return scope.evaluate(node); };
+      return std::pair(llvm::map_to_vector<2>(reduction.elements, evaluate),
+                       scope.edgeOf(problem_.k));
+    });
+  }
+
+  /// Each block stores its totals, and the last to arrive combines them all.
+  void emitSplit() {
+    b_.require(problem_.reductions.size() == 1 &&
+                   llvm::none_of(problem_.stores, [&](const Store &x) { return walksRow(x); }),
+               "split_k needs a kernel that goes through its rows once");
+    const Reduction &reduction = problem_.reductions.front();
+    const Layout &layout = scope_.layout();
+    int64_t split = b_.schedule.splitK, length = layout.extent(0);
+    SizeExpr share = ceilDiv(steps_, split), first = tiles_.part() * share;
+    auto slot = [&](const SizeExpr &part) {
+      return (number_ * split + part) * length + tileIndex(layout, 0);
+    };
+    Tiles buffers;
+    for (Value total : reduceSteps(reduction, first, min(share, steps_ - first))) {
+      buffers.push_back(b_.scratch(getElementTypeOrSelf(total), tiles_.count() * split * length));
+      b_.store(total, buffers.back(), slot(tiles_.part()));
+    }
+    b_.when(b_.arrive(number_, tiles_.count()), [&] {
+      setTotals(
+          0, accumulate(reduction, ceilDiv(split, layout.extent(1)), [&](const SizeExpr &step) {
+            SizeExpr part = step * layout.extent(1) + tileIndex(layout, 1);
+            SizeList guards = {split - 1 - part};
+            auto load = [&](Value buffer) { return b_.load(layout, buffer, slot(part), guards); };
+            return std::pair(llvm::map_to_vector<2>(buffers, load), guards);
+          }));
+      storeResults();
+    });
+  }
+
+  KernelBuilder &b_;
+  const Problem &problem_;
+  const ResultTiles &tiles_;
+  Scope scope_;
+  std::optional<Scope> current_;
+  SizeExpr number_, steps_;
+};
+
+} // namespace
+
+void emitReduce(KernelBuilder &b) {
+  Layout layout = chooseLayout(b);
+  int64_t vectors = layout.count(Layout::Owner::Register) / layout.vectorWidth();
+  SizeExpr steps = ceilDiv(b.extentOf(b.problem.k), b.schedule.tileK);
+  ResultTiles tiles(b, layout, b.schedule.splitK,
+                    (steps * vectors + 4) * cyclesPerVector(b.problem));
+  tiles.forEach([&](Scope scope, const SizeExpr &number) {
+    RowReducer(b, tiles, std::move(scope), number).emit();
+  });
+}
+
+} // namespace hotshape

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "passes/kernel/MatrixUnit.h"
+
+namespace hotshape {
+
+/// Brings tiles of one operand from global to shared memory, by the best means that it allows.
+class Stager {
+public:
+  enum class Policy : uint8_t {
+    /// Any view, on any chip: `fetch` to registers, then `put`.
+    Registers,
+    /// Aligned vectors, copied while the threads go on.
+    AsyncCopy,
+    /// A strided box, which one thread orders from the tensor copy engine.
+    TensorCopy,
+  };
+  /// Which tile: the position in the batch, and the first row and k. It counts only if `guard`
+  /// holds.
+  struct Place {
+    SizeExpr batch, row, k, guard;
+  };
+
+  Stager(KernelBuilder &builder, const MatrixUnit &unit, const Node *node, const Axis &rows,
+         const Axis &depth, int64_t tileRows, int64_t tileDepth, int64_t slots);
+
+  const SharedTile &shared() const { return shared_; }
+  Policy policy() const { return policy_; }
+  int64_t bytes() const { return shared_.rows * shared_.depth * bytesOf(shared_.type); }
+
+  /// Null unless the policy is `Registers`.
+  mlir::Value fetch(const Place &place);
+  /// Does nothing if the policy is `TensorCopy`.
+  void put(const Place &place, const SizeExpr &slot, mlir::Value fetched);
+  void orderBoxes(const Place &place, const SizeExpr &slot, mlir::Value signals);
+
+private:
+  /// An operand as a strided view: contiguous axis, other axis, then loops of the batch.
+  struct Box {
+    SizeExpr base;
+    SizeList sizes, strides, batchIndices;
+  };
+
+  std::optional<Box> findBox() const;
+  Scope scopeAt(const Place &place);
+
+  KernelBuilder &b_;
+  const Node *node_;
+  const Axis &rows_, &depth_;
+  bool sourceIsDepthMajor_;
+  SharedTile shared_;
+  Layout layout_;
+  std::optional<Box> box_;
+  Policy policy_ = Policy::Registers;
+};
+
+/// A ring of slots that several operands fill, one step after the other.
+class StagingRing {
+public:
+  using PlaceOf = std::function<Stager::Place(size_t operand, const SizeExpr &step)>;
+
+  StagingRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::SmallVector<Stager *> operands,
+              int64_t slots, PlaceOf placeOf);
+
+  /// Calls `consume` for each step with the slot that holds it. If `lags`, the products that it
+  /// starts may go on until the next call has returned.
+  Tiles run(const SizeExpr &steps, mlir::ValueRange initial, bool lags,
+            llvm::function_ref<Tiles(const SizeExpr &step, const SizeExpr &slot, mlir::ValueRange)>
+                consume);
+
+private:
+  bool uses(Stager::Policy policy) const;
+  Stager::Place placeAt(size_t operand, const SizeExpr &step) const;
+  Tiles fetch(const SizeExpr &step);
+  void put(const SizeExpr &step, const Tiles &fetched);
+  /// Waits for this thread's copies but the last `pending` steps, and then for the other threads.
+  void meet(int64_t pending);
+  void signal(tile::SignalKind kind, const SizeExpr &slot, const SizeExpr &amount);
+
+  KernelBuilder &b_;
+  const MatrixUnit &unit_;
+  llvm::SmallVector<Stager *> operands_;
+  int64_t slots_;
+  PlaceOf placeOf_;
+  SizeExpr steps_;
+  /// One for each slot, which says that its boxes have arrived.
+  mlir::Value signals_;
+};
+
+} // namespace hotshape

@@ -1,0 +1,206 @@
+// Dot, convolution and attention, with the layouts and packed weights that their kernels want.
+#include "core/Heuristics.h"
+#include "passes/linalg/Lowerings.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+using LoopOf = function_ref<AffineExpr(int)>;
+
+Value multiplyAndSum(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
+                     ArrayRef<Subscripted> factors) {
+  Type type = computeTypeOf(getElementTypeOrSelf(factors[0].tensor));
+  return b.reduceLoops(loops, rowMajor(keptCount), factors, scalarAttr(type, 0), [&](ValueRange x) {
+    if (isa<IntegerType>(type))
+      return LinalgBuilder::Scalars{
+          arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, x[0], x[1]))};
+    Value lhs = b.widen(x[0]), rhs = b.widen(x[1]);
+    return LinalgBuilder::Scalars{
+        arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs))};
+  })[0];
+}
+
+/// Stores the weights as the chip reads them: matrix instructions take k fastest, a GPU's FMA n,
+/// and the CPU panels as wide as its register tile. `outer` are the axes that come first in all
+/// forms, and `depth` those that are summed over.
+Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &outer, int nAxis,
+                        const AxisOrder &depth, LoopOf loopOf) {
+  ElementType type = *hs::toElementType(weights.elementType());
+  std::optional<int64_t> n = weights.shape[nAxis].asConstant();
+  AxisOrder order = outer;
+  if (b.chip().isGpu() || !n) {
+    bool depthFastest = b.chip().bestInstruction(type) != nullptr;
+    llvm::append_range(order, depth);
+    order.insert(depthFastest ? order.begin() + outer.size() : order.end(), nAxis);
+    return b.subscript(b.materialize(b.arrange(weights, order)), loopOf);
+  }
+  int64_t width = cpuPanelWidth(b.chip(), type, *n);
+  auto laneAxis = static_cast<int>(weights.shape.size());
+  SizeList shape = weights.shape;
+  shape[nAxis] = ceilDiv(*n, width);
+  shape.push_back(width);
+  order.push_back(nAxis);
+  llvm::append_range(order, depth);
+  order.push_back(laneAxis);
+  Laid panels = b.generate(shape, order, {}, weights, [&](ValueRange) {
+    Value column = arith::AddIOp::create(
+        b, arith::MulIOp::create(b, b.position(nAxis), b.size(width)), b.position(laneAxis));
+    if (*n % width != 0) // The last panel repeats the last column.
+      column = arith::MinSIOp::create(b, column, b.size(*n - 1));
+    return b.extract(weights, [&](int axis) { return axis == nAxis ? column : b.position(axis); });
+  });
+  return b.subscript(b.materialize(panels), [&](int axis) {
+    if (axis == nAxis || axis == laneAxis)
+      return axis == nAxis ? loopOf(nAxis).floorDiv(width) : loopOf(nAxis) % width;
+    return loopOf(axis);
+  });
+}
+
+/// The result has the compute type.
+Laid buildDot(LinalgBuilder &b, const Laid &lhs, const Laid &rhs) {
+  auto rank = static_cast<int>(lhs.shape.size());
+  Laid result{{}, rowMajor(rank), lhs.shape};
+  result.shape.back() = rhs.shape.back();
+  SizeList loops = result.shape;
+  loops.push_back(lhs.shape.back());
+  result.constant = lhs.constant && rhs.constant && isStatic(loops);
+  auto rhsLoop = [&](int axis) { return b.getAffineDimExpr(axis == rank - 2 ? rank : axis); };
+  Subscripted left = b.subscript(
+      lhs, [&](int axis) { return b.getAffineDimExpr(axis == rank - 1 ? rank : axis); });
+  bool packs = rhs.constant && !lhs.constant && isStatic(ArrayRef(rhs.shape).take_back(2)) &&
+               rhs.shape.back() != 1 && !rhs.repeats(rank - 1) && !rhs.repeats(rank - 2);
+  AxisOrder batch = rowMajor(rank - 2);
+  llvm::erase_if(batch, [&](int axis) { return !llvm::is_contained(rhs.axes, axis); });
+  Subscripted right =
+      packs ? packWeights(b, rhs, batch, rank - 1, {rank - 2}, rhsLoop) : b.subscript(rhs, rhsLoop);
+  result.tensor = multiplyAndSum(b, loops, rank, {left, right});
+  return result;
+}
+
+bool isChannelsLast(const Laid &input) {
+  AxisOrder stored = input.axes;
+  llvm::erase_if(stored, [&](int axis) { return axis == Laid::kUnit || input.shape[axis] == 1; });
+  return input.shape[1] == 1 || (!stored.empty() && stored.back() == 1);
+}
+
+/// Few channels make short runs in memory. A GPU gets them rounded up to an aligned count. The CPU
+/// gets the padding written out, so that a window's row is one run.
+std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  Laid input = context.inputs[0], weights = context.inputs[1];
+  size_t rank = input.shape.size();
+  SizeList pads = context.sizes(op.getPads()), none(rank, 0), before = none, after = none;
+  llvm::copy(ArrayRef(pads).take_front(rank - 2), before.begin() + 2);
+  llvm::copy(ArrayRef(pads).take_back(rank - 2), after.begin() + 2);
+  TypedAttr zero = scalarAttr(context.elementType, 0);
+  int64_t channels = input.shape[1].asConstant().value_or(SizeRange::kUnbounded);
+  bool isThin = op.getGroups() == 1 && channels > 0 && channels < 8;
+  bool rearranges = !isChannelsLast(input);
+  if (isThin && b.chip().isGpu() && !llvm::isPowerOf2_64(channels)) {
+    SizeList extra = none;
+    extra[1] = static_cast<int64_t>(llvm::PowerOf2Ceil(channels)) - channels;
+    input = b.pad(input, none, extra, zero);
+    weights = b.pad(weights, none, extra, zero);
+    rearranges = true;
+  }
+  bool padsFirst = isThin && !b.chip().isGpu();
+  if (padsFirst)
+    input = b.pad(input, before, after, zero);
+  if (rearranges || input.tensor != context.inputs[0].tensor)
+    input = b.materialize(b.arrange(input, channelsLast(rank)));
+  return {padsFirst ? input : b.pad(input, before, after, zero), weights};
+}
+
+} // namespace
+
+AxisOrder channelsLast(size_t rank) {
+  AxisOrder order = rowMajor(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Laid lower(hs::DotOp, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  return narrowTo(b, buildDot(b, context.inputs[0], context.inputs[1]), context.elementType);
+}
+
+Laid lower(hs::ConvolutionOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  auto [input, weights] = prepareConvolution(op, context);
+  auto spatial = static_cast<int>(context.shape.size()) - 2;
+  int64_t groups = op.getGroups();
+  SizeExpr filters = floorDiv(weights.shape[0], groups), channels = weights.shape[1];
+
+  // The loops: batch, positions, group, filter; then window and channel.
+  SizeList loops = {context.shape[0]};
+  llvm::append_range(loops, llvm::drop_begin(context.shape, 2));
+  llvm::append_range(loops, SizeList{groups, filters});
+  llvm::append_range(loops, llvm::drop_begin(weights.shape, 2));
+  loops.push_back(channels);
+  auto loop = [&](int number) { return b.getAffineDimExpr(number); };
+  AffineExpr group = loop(spatial + 1), filter = loop(spatial + 2), channel = loop(2 * spatial + 3);
+  auto window = [&](int axis) { return loop(spatial + 3 + axis); };
+
+  // Both operands get the group as an axis of its own, in front of the one that it divides.
+  auto splitGroups = [&](const Laid &source, int axis, const SizeExpr &perGroup) {
+    Laid dense = b.arrange(source, source.order());
+    Laid split = dense;
+    split.shape[axis] = perGroup;
+    split.shape.push_back(groups);
+    split.axes.insert(llvm::find(split.axes, axis), spatial + 2);
+    split.tensor = b.reshape(
+        dense.tensor, llvm::map_to_vector(split.axes, [&](int i) { return split.shape[i]; }));
+    return split;
+  };
+  Subscripted left = b.subscript(groups == 1 ? input : splitGroups(input, 1, channels), [&](int i) {
+    if (i < 2 || i == spatial + 2)
+      return i == 0 ? loop(0) : i == 1 ? channel : group;
+    return loop(i - 1) * op.getStrides()[i - 2] + window(i - 2) * op.getDilations()[i - 2];
+  });
+  auto weightLoop = [&](int i) {
+    return i == 0 ? filter : i == 1 ? channel : i == spatial + 2 ? group : window(i - 2);
+  };
+  Laid grouped = splitGroups(weights, 0, filters);
+  AxisOrder depth(llvm::drop_begin(channelsLast(spatial + 2)));
+  Subscripted right;
+  if (filters == 1) { // As in a depthwise convolution, whose vectors run along the groups.
+    depth.append({0, spatial + 2});
+    right = b.subscript(b.materialize(b.arrange(grouped, depth)), weightLoop);
+  } else {
+    right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop);
+  }
+
+  Laid result{{},
+              channelsLast(spatial + 2),
+              context.shape,
+              input.constant && weights.constant && isStatic(loops)};
+  result.tensor =
+      b.reshape(multiplyAndSum(b, loops, spatial + 3, {left, right}),
+                llvm::map_to_vector(result.axes, [&](int i) { return result.shape[i]; }));
+  return narrowTo(b, result, context.elementType);
+}
+
+Laid lower(hs::AttentionOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  const Laid &query = context.inputs[0], &key = context.inputs[1], &value = context.inputs[2];
+  size_t rank = query.shape.size();
+  AxisOrder swapped = rowMajor(rank);
+  std::swap(swapped[rank - 2], swapped[rank - 1]);
+  SizeList swappedShape = key.shape;
+  std::swap(swappedShape[rank - 2], swappedShape[rank - 1]);
+  SmallVector<Laid> terms = {buildDot(b, query, key.renamed(swapped, swappedShape))};
+  llvm::append_range(terms, llvm::drop_begin(context.inputs, 3));
+  Laid scores = b.map(terms, [&](ValueRange x) {
+    Value scaled = arith::MulFOp::create(b, x[0], b.scalar(x[0].getType(), op.getScale()));
+    return x.size() == 1 ? scaled : arith::AddFOp::create(b, scaled, b.widen(x[1]));
+  });
+  Laid weights = narrowTo(b, buildSoftmax(b, scores, rank - 1, false), context.elementType);
+  return narrowTo(b, buildDot(b, weights, value), context.elementType);
+}
+
+} // namespace hotshape

@@ -1,0 +1,228 @@
+// Constants, and the ops that only move elements.
+#include "dialects/hs/Checks.h"
+#include "passes/linalg/Lowerings.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+Laid buildSizes(const OpContext &context, ArrayRef<SizeExpr> values) {
+  LinalgBuilder &b = context.builder;
+  Laid result = b.generate(context.shape, rowMajor(context.shape.size()), {}, {}, [&](ValueRange) {
+    auto toI64 = [&](Value index) { return arith::IndexCastOp::create(b, b.getI64Type(), index); };
+    Value chosen = toI64(b.size(values.front())), position = toI64(b.position(0));
+    for (auto [index, value] : llvm::drop_begin(llvm::enumerate(values))) {
+      Value here = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, position,
+                                         b.scalar(b.getI64Type(), static_cast<double>(index)));
+      chosen = arith::SelectOp::create(b, here, toI64(b.size(value)), chosen);
+    }
+    return chosen;
+  });
+  result.constant = isStatic(values);
+  return result;
+}
+
+/// The reshape as a renaming of axes, if it only adds and removes those of size 1.
+std::optional<Laid> renameUnitAxes(const Laid &input, const SizeList &shape) {
+  AxisOrder newAxes;
+  size_t next = 0;
+  auto skipUnits = [&] {
+    while (next < shape.size() && shape[next] == 1)
+      ++next;
+  };
+  for (const SizeExpr &size : input.shape) {
+    skipUnits();
+    if (size != 1 && (next == shape.size() || shape[next] != size))
+      return std::nullopt;
+    newAxes.push_back(size == 1 ? Laid::kUnit : static_cast<int>(next++));
+  }
+  skipUnits();
+  return next == shape.size() ? std::optional(input.renamed(newAxes, shape)) : std::nullopt;
+}
+
+/// `indexOf` gives the input's index along each axis but `axis`, where `indices` give it.
+Laid buildGather(Operation *op, const OpContext &context, const Laid &indices, int axis,
+                 function_ref<Value(int)> indexOf) {
+  LinalgBuilder &b = context.builder;
+  const Laid &input = context.inputs[0];
+  const SizeExpr &size = input.shape[axis];
+  // A kernel reads element 0 in place of a bad one, so there must be one.
+  SizeCondition readable{min(product(context.shape), 1), SizeCondition::Relation::AtMost, size};
+  std::string message = hs::describeBadIndex(op);
+  if (readable.decide() != true)
+    plan::CheckOp::create(b, readable, message);
+  bool isUnsigned = hs::typeOf(op->getOperand(1)).getElementType().isUnsignedInteger();
+  return b.generate(
+      context.shape, rowMajor(context.shape.size()), indices, input, [&](ValueRange element) {
+        Value index = element[0];
+        if (!index.getType().isInteger(64))
+          index = isUnsigned ? arith::ExtUIOp::create(b, b.getI64Type(), index).getResult()
+                             : arith::ExtSIOp::create(b, b.getI64Type(), index).getResult();
+        else if (isUnsigned)
+          index = arith::MinUIOp::create(b, index, b.scalar(index.getType(), 0x1p62));
+        index = plan::CheckedIndexOp::create(b, b.getIndexType(), index, b.size(size), message);
+        return b.extract(input, [&](int other) { return other == axis ? index : indexOf(other); });
+      });
+}
+
+} // namespace
+
+Type toSignless(Type type) {
+  return isa<IntegerType>(type) ? IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth())
+                                : type;
+}
+
+TypedAttr toSignless(TypedAttr scalar) {
+  if (auto integer = dyn_cast<IntegerAttr>(scalar))
+    return IntegerAttr::get(toSignless(integer.getType()), integer.getValue());
+  return scalar;
+}
+
+Laid buildIota(LinalgBuilder &b, const SizeList &shape, int axis) {
+  return b.generate(shape, {axis}, {}, {}, [&](ValueRange) {
+    return arith::IndexCastOp::create(b, b.getI64Type(), b.position(axis));
+  });
+}
+
+Laid lower(hs::LiteralOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  if (auto splat = dyn_cast<SplatElementsAttr>(op.getValue()))
+    return b.splat(context.shape, toSignless(cast<TypedAttr>(splat.getSplatValue<Attribute>())));
+  Type type = plan::getTensorType(context.shape, context.elementType);
+  return {plan::ConstantOp::create(b, type, op.getValue()), rowMajor(context.shape.size()),
+          context.shape, /*constant=*/true};
+}
+
+Laid lower(hs::IotaOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  Laid positions = buildIota(b, context.shape, static_cast<int>(op.getAxis()));
+  if (context.elementType.isInteger(64))
+    return positions;
+  return b.map(positions, [&](ValueRange position) -> Value {
+    if (isa<IntegerType>(context.elementType))
+      return b.narrow(position[0], context.elementType);
+    Value wide = arith::SIToFPOp::create(b, computeTypeOf(context.elementType), position[0]);
+    return b.createOrFold<arith::TruncFOp>(context.elementType, wide);
+  });
+}
+
+Laid lower(hs::SizesOp op, const OpContext &context) {
+  return buildSizes(context, context.sizes(op.getValues()));
+}
+
+Laid lower(hs::ShapeOfOp, const OpContext &context) {
+  return buildSizes(context, context.inputs[0].shape);
+}
+
+Laid lower(hs::TransposeOp op, const OpContext &context) {
+  AxisOrder newAxes(context.shape.size());
+  for (auto [axis, source] : llvm::enumerate(op.getPermutation()))
+    newAxes[source] = static_cast<int>(axis);
+  return context.inputs[0].renamed(newAxes, context.shape);
+}
+
+Laid lower(hs::BroadcastOp, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  const Laid &input = context.inputs[0];
+  auto added = static_cast<int>(context.shape.size() - input.shape.size());
+  Laid aligned =
+      input.renamed(llvm::to_vector(llvm::seq<int>(added, context.shape.size())), context.shape);
+  auto isUnproved = [&](int axis) {
+    return axis != Laid::kUnit && input.shape[axis - added] != context.shape[axis];
+  };
+  if (llvm::none_of(aligned.axes, isUnproved))
+    return aligned;
+  AxisOrder order = aligned.axes;
+  llvm::erase(order, Laid::kUnit);
+  return b.generate(context.shape, order, {}, aligned, [&](ValueRange) {
+    return b.extract(aligned, [&](int axis) -> Value {
+      if (!isUnproved(axis))
+        return b.position(axis);
+      Value stride = b.size(min(max(input.shape[axis - added], 1), 2) - 1);
+      return arith::MulIOp::create(b, b.position(axis), stride);
+    });
+  });
+}
+
+Laid lower(hs::ReshapeOp, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  const Laid &input = context.inputs[0];
+  if (std::optional<Laid> renamed = renameUnitAxes(input, context.shape))
+    return *renamed;
+  Value dense = b.arrange(input, rowMajor(input.shape.size())).tensor;
+  return {b.reshape(dense, context.shape), rowMajor(context.shape.size()), context.shape,
+          input.constant && isStatic(input.shape) && isStatic(context.shape)};
+}
+
+Laid lower(hs::SliceOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  const Laid &input = context.inputs[0];
+  SizeList starts = context.sizes(op.getStarts());
+  AxisOrder order = input.axes;
+  llvm::erase(order, Laid::kUnit);
+  Laid result = b.generate(context.shape, order, {}, input, [&](ValueRange) {
+    return b.extract(input, [&](int axis) {
+      // A lone element may come with any step, however large.
+      Value step = b.size(context.shape[axis] == 1 ? 1 : op.getSteps()[axis]);
+      return b.createOrFold<arith::AddIOp>(b.createOrFold<arith::MulIOp>(b.position(axis), step),
+                                           b.size(starts[axis]));
+    });
+  });
+  result.constant = result.constant && isStatic(starts);
+  return result;
+}
+
+Laid lower(hs::ConcatOp op, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  const Laid &lead = *llvm::max_element(context.inputs, [](const Laid &lhs, const Laid &rhs) {
+    return lhs.axes.size() < rhs.axes.size();
+  });
+  Laid result{{}, lead.order(), context.shape, /*constant=*/true};
+  SmallVector<Value> parts;
+  for (const Laid &input : context.inputs) {
+    parts.push_back(b.arrange(input, result.axes).tensor);
+    result.constant = result.constant && input.constant && isStatic(input.shape);
+  }
+  auto axis = llvm::find(result.axes, op.getAxis()) - result.axes.begin();
+  // Each element of a concat tests all its parts, so a long list is joined in rounds.
+  constexpr size_t kMostParts = 16;
+  while (parts.size() > kMostParts) {
+    SmallVector<Value> joined;
+    for (size_t first = 0; first < parts.size(); first += kMostParts) {
+      Value run =
+          tensor::ConcatOp::create(b, axis, ArrayRef(parts).slice(first).take_front(kMostParts));
+      joined.push_back(b.materialize({run}).tensor);
+    }
+    parts = std::move(joined);
+  }
+  SizeList stored = llvm::map_to_vector<4>(result.axes, [&](int i) { return context.shape[i]; });
+  result.tensor =
+      tensor::ConcatOp::create(b, plan::getTensorType(stored, context.elementType), axis, parts);
+  return result;
+}
+
+Laid lower(hs::PadOp op, const OpContext &context) {
+  return context.builder.pad(context.inputs[0], context.sizes(op.getBefore()),
+                             context.sizes(op.getAfter()), toSignless(op.getFill()));
+}
+
+Laid lower(hs::GatherOp op, const OpContext &context) {
+  auto axis = static_cast<int>(op.getAxis()),
+       rank = static_cast<int>(context.inputs[1].shape.size());
+  Laid indices =
+      context.inputs[1].renamed(llvm::to_vector(llvm::seq(axis, axis + rank)), context.shape);
+  return buildGather(op, context, indices, axis, [&](int other) {
+    return context.builder.position(other < axis ? other : other + rank - 1);
+  });
+}
+
+Laid lower(hs::GatherElementsOp op, const OpContext &context) {
+  return buildGather(op, context, context.inputs[1], static_cast<int>(op.getAxis()),
+                     [&](int other) { return context.builder.position(other); });
+}
+
+} // namespace hotshape

@@ -1,0 +1,61 @@
+// The lowering of each hs op that computes or moves elements. Sizes are the entry function's.
+#pragma once
+
+#include "dialects/hs/HsOps.h"
+#include "passes/linalg/LinalgBuilder.h"
+
+namespace hotshape {
+
+/// An op's lowered operands, and the form of its result.
+struct OpContext {
+  LinalgBuilder &builder;
+  llvm::SmallVector<Laid, 3> inputs;
+  SizeList shape;
+  /// Signless.
+  mlir::Type elementType;
+  /// From the symbols of the op's own function.
+  std::function<SizeExpr(const SizeExpr &)> translate;
+
+  SizeList sizes(llvm::ArrayRef<SizeExpr> own) const {
+    return llvm::map_to_vector<4>(own, translate);
+  }
+};
+
+mlir::Type toSignless(mlir::Type type);
+mlir::TypedAttr toSignless(mlir::TypedAttr scalar);
+
+// LowerViews.cpp
+Laid lower(hs::LiteralOp op, const OpContext &context);
+Laid lower(hs::IotaOp op, const OpContext &context);
+Laid lower(hs::SizesOp op, const OpContext &context);
+Laid lower(hs::ShapeOfOp op, const OpContext &context);
+Laid lower(hs::TransposeOp op, const OpContext &context);
+Laid lower(hs::BroadcastOp op, const OpContext &context);
+Laid lower(hs::ReshapeOp op, const OpContext &context);
+Laid lower(hs::SliceOp op, const OpContext &context);
+Laid lower(hs::ConcatOp op, const OpContext &context);
+Laid lower(hs::PadOp op, const OpContext &context);
+Laid lower(hs::GatherOp op, const OpContext &context);
+Laid lower(hs::GatherElementsOp op, const OpContext &context);
+/// 64-bit positions along `axis`.
+Laid buildIota(LinalgBuilder &builder, const SizeList &shape, int axis);
+
+// LowerReductions.cpp
+Laid lower(hs::ReduceOp op, const OpContext &context);
+Laid lower(hs::ArgMaxOp op, const OpContext &context);
+Laid lower(hs::ArgMinOp op, const OpContext &context);
+Laid lower(hs::SoftmaxOp op, const OpContext &context);
+Laid lower(hs::NormalizeOp op, const OpContext &context);
+Laid lower(hs::PoolOp op, const OpContext &context);
+/// The result has the compute type.
+Laid buildSoftmax(LinalgBuilder &builder, const Laid &input, int64_t axis, bool log);
+Laid narrowTo(LinalgBuilder &builder, const Laid &wide, mlir::Type type);
+
+// LowerProducts.cpp
+Laid lower(hs::DotOp op, const OpContext &context);
+Laid lower(hs::ConvolutionOp op, const OpContext &context);
+Laid lower(hs::AttentionOp op, const OpContext &context);
+/// Batch, spatial axes, channels.
+AxisOrder channelsLast(size_t rank);
+
+} // namespace hotshape

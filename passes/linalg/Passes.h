@@ -1,0 +1,11 @@
+#pragma once
+
+#include "mlir/Pass/Pass.h"
+
+namespace hotshape {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "passes/linalg/Passes.h.inc"
+
+} // namespace hotshape

@@ -1,0 +1,282 @@
+// Tensor cores, asynchronous copies and their barriers, as inline PTX.
+#include "passes/tile/TileLowering.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace hotshape {
+namespace {
+
+using Owner = Layout::Owner;
+
+/// "{$first, ...}"
+std::string operandList(size_t first, size_t count) {
+  std::string text;
+  for (size_t number = first; number < first + count; ++number)
+    text += (text.empty() ? "{$" : ", $") + std::to_string(number);
+  return text + "}";
+}
+
+std::string repeated(StringRef constraint, size_t count) {
+  return llvm::join(SmallVector<StringRef>(count, constraint), ",");
+}
+
+/// Results that are also the first inputs.
+std::string inPlace(size_t count) {
+  std::string text = repeated("=f", count);
+  for (size_t number = 0; number < count; ++number)
+    text += "," + std::to_string(number);
+  return text;
+}
+
+Value toWord(Frame &b, Value sharedPointer) {
+  return LLVM::PtrToIntOp::create(b, b.getI32Type(), sharedPointer);
+}
+
+Value wordOf(TileLowering &lowering, const SizeExpr &value) {
+  return lowering.b.resize(lowering.indices.emit(value), lowering.b.getI32Type());
+}
+
+/// Pairs of 16-bit elements.
+SmallVector<Value> wordsOf(TileLowering &lowering, Value tile) {
+  Frame &b = lowering.b;
+  return llvm::map_to_vector(lowering.packsOf(tile), [&](Value pair) -> Value {
+    return LLVM::BitcastOp::create(b, b.getI32Type(), b.spread(pair, 2));
+  });
+}
+
+void lowerMmaSync(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction) {
+  SmallVector<Value> rows = wordsOf(lowering, op.getA()), columns = wordsOf(lowering, op.getB());
+  SmallVector<Value> sums = lowering.registersOf(op.getSums()), results;
+  std::string text = formatv(
+      "mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",
+      toString(instruction.input), operandList(0, 4), operandList(8, 4), operandList(12, 2));
+  size_t across = columns.size() / 2;
+  for (size_t number = 0; number < sums.size() / 4; ++number) {
+    ValueRange own = ValueRange(sums).slice(4 * number, 4);
+    SmallVector<Value> operands = own;
+    llvm::append_range(operands, ArrayRef(rows).slice(number / across * 4, 4));
+    llvm::append_range(operands, ArrayRef(columns).slice(number % across * 2, 2));
+    llvm::append_range(results, lowering.b.assembly(text, inPlace(4) + "," + repeated("r", 6),
+                                                    operands, own.getTypes()));
+  }
+  lowering.define(op, lowering.packRegisters(results, 2));
+}
+
+/// How wgmma finds an operand in swizzled shared memory.
+class Descriptors {
+public:
+  Descriptors(TileLowering &lowering, Value view)
+      : lowering_(lowering), op_(view.getDefiningOp<tile::ViewOp>()), site_(lowering, op_) {}
+
+  bool isTransposed() { return offsetOf(0, 1) - offsetOf(0, 0) != 1; }
+
+  Value at(int64_t row, int64_t k) {
+    Frame &b = lowering_.b;
+    tile::BufferType type = op_.getSource().getType();
+    int64_t swizzle = type.getSwizzle(), bytes = type.getElementType().getIntOrFloatBitWidth() / 8;
+    // Groups of 8 lines follow each other. Panels matter only if the rows run across them.
+    SizeExpr panelStride =
+        isTransposed() ? offsetOf(swizzle / bytes, 0) - offsetOf(0, 0) : 16 / bytes;
+    int64_t mode = swizzle == 128 ? 1 : swizzle == 64 ? 2 : 3;
+    auto fixed = static_cast<int64_t>(static_cast<uint64_t>(mode) << 62) |
+                 (8 * swizzle / 16) << 32 | (panelStride.constantTerm() * bytes / 16) << 16;
+    if (!start_) {
+      auto plain = tile::BufferType::get(b.getContext(), type.getElementType(), true, 0);
+      Value address =
+          lowering_.indices.address(lowering_.scalarOf(op_.getSource()), plain, offsetOf(0, 0));
+      Value word = arith::AndIOp::create(b, toWord(b, address), b.integer(b.getI32Type(), 0x3FFFF));
+      start_ = arith::ShRUIOp::create(b, word, b.integer(b.getI32Type(), 4));
+    }
+    int64_t step = (offsetOf(row, k) - offsetOf(0, 0)).constantTerm() * bytes / 16;
+    Value low =
+        arith::AddIOp::create(b, start_, b.integer(b.getI32Type(), step + (fixed & 0xFFFFFFFF)));
+    return arith::OrIOp::create(b, arith::ExtUIOp::create(b, b.getI64Type(), low),
+                                b.integer(b.getI64Type(), fixed & ~int64_t{0xFFFFFFFF}));
+  }
+
+private:
+  SizeExpr offsetOf(int64_t row, int64_t k) { return site_.at(op_.getOffset(), row, k); }
+
+  TileLowering &lowering_;
+  tile::ViewOp op_;
+  Site site_;
+  Value start_;
+};
+
+void lowerWgmma(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction) {
+  Frame &b = lowering.b;
+  SmallVector<Value> sums = lowering.registersOf(op.getSums());
+  Layout layout = tile::layoutOf(op.getType());
+  int64_t repeatsM = layout.rows().count(Owner::Register) / 2,
+          steps = op.getDepth() / instruction.k;
+  size_t count = sums.size() / repeatsM;
+  bool fromRegisters = tile::isTile(op.getA().getType());
+  SmallVector<Value> words = fromRegisters ? wordsOf(lowering, op.getA()) : SmallVector<Value>();
+  std::optional<Descriptors> left;
+  if (!fromRegisters)
+    left.emplace(lowering, op.getA());
+  Descriptors right(lowering, op.getB());
+  std::string text = formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, 1, 1, 1, {5}{6:d};",
+      2 * count, toString(instruction.input), operandList(0, count),
+      left ? "$" + std::to_string(2 * count + 1) : operandList(2 * count + 1, 4), 2 * count,
+      !left                  ? ""
+      : left->isTransposed() ? "1, "
+                             : "0, ",
+      right.isTransposed() ? 1 : 0);
+  // Naming the registers keeps the compiler from writing them between the fence and the products.
+  sums = b.assembly("", inPlace(sums.size()), sums, ValueRange(sums).getTypes());
+  for (Value &word : words)
+    word = b.assembly("", "=r,0", word, word.getType())[0];
+  b.assembly("wgmma.fence.sync.aligned;", "", {});
+  for (int64_t step = 0; step < steps; ++step)
+    for (int64_t repeat = 0; repeat < repeatsM; ++repeat) {
+      MutableArrayRef<Value> own = MutableArrayRef(sums).slice(repeat * count, count);
+      SmallVector<Value> operands(own);
+      operands.push_back(right.at(0, step * instruction.k));
+      if (left)
+        operands.push_back(left->at(repeat * instruction.m, step * instruction.k));
+      else
+        llvm::append_range(operands, ArrayRef(words).slice((repeat * steps + step) * 4, 4));
+      llvm::copy(b.assembly(text, inPlace(count) + ",l," + (left ? "l" : repeated("r", 4)),
+                            operands, ValueRange(own).getTypes()),
+                 own.begin());
+    }
+  b.assembly("wgmma.commit_group.sync.aligned;", "", {});
+  lowering.define(op, lowering.packRegisters(sums, 2));
+}
+
+} // namespace
+
+void lowerForNvidia(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction) {
+  (instruction.family == MatrixInstruction::Family::Wgmma ? lowerWgmma : lowerMmaSync)(lowering, op,
+                                                                                       instruction);
+}
+
+/// Each pack is a thread's share of one 8x8 matrix, and ldmatrix takes the address of each line of
+/// up to four from one lane.
+void lowerMatrixLoad(TileLowering &lowering, tile::LoadOp op) {
+  Frame &b = lowering.b;
+  Site site(lowering, op, tile::layoutOf(op.getType()));
+  const Layout &layout = site.layout();
+  bool transposes = site.at(op.getOffset(), 0, 1) - site.at(op.getOffset(), 0, 0) != 1;
+  int64_t count = site.packCount() % 4 == 0 ? 4 : 2;
+  auto corner = [&](int64_t pack, int axis) {
+    return layout.offset(Owner::Register, 2 * pack, axis);
+  };
+  Packs packs;
+  for (int64_t first = 0; first < site.packCount(); first += count) {
+    std::array<SizeExpr, 2> line;
+    for (int axis : {0, 1}) {
+      line[axis] = site.threadOffset(axis, b.chip.waveSize) + corner(first, axis);
+      for (int64_t bit = 1; bit < count; bit *= 2)
+        line[axis] = line[axis] + lowering.indices.threadDigit(8 * bit, 2) *
+                                      (corner(first + bit, axis) - corner(first, axis));
+    }
+    line[transposes ? 1 : 0] = line[transposes ? 1 : 0] + lowering.indices.threadDigit(1, 8);
+    Value address = lowering.address(op.getSource(), site.at(op.getOffset(), line[0], line[1]));
+    std::string text = formatv("ldmatrix.sync.aligned.m8n8.x{0}{1}.shared.b16 {2}, [${0}];", count,
+                               transposes ? ".trans" : "", operandList(0, count));
+    for (Value word : b.assembly(text, repeated("=r", count) + ",r", toWord(b, address),
+                                 SmallVector<Type>(count, b.getI32Type())))
+      packs.push_back(
+          LLVM::BitcastOp::create(b, VectorType::get(2, op.getType().getElementType()), word));
+  }
+  lowering.define(op, packs);
+}
+
+void lower(TileLowering &lowering, tile::StageOp op) {
+  Frame &b = lowering.b;
+  Site site(lowering, op, Layout::parse(op.getLayout().getDigits()));
+  int64_t bytes =
+      site.width() * op.getSource().getType().getElementType().getIntOrFloatBitWidth() / 8;
+  auto firstLane = [&](const SizeExpr &expr) { return lowering.indices.inLane(expr, 0); };
+  for (int64_t pack = 0; pack < site.packCount(); ++pack) {
+    SizeList guards = site.guardsAt(op.getGuards(), pack).value_or(SizeList{-1});
+    Value length = b.integer(b.getI32Type(), bytes);
+    if (Value holds = lowering.indices.allHold(llvm::map_to_vector(guards, firstLane)))
+      length = arith::SelectOp::create(b, holds, length, b.integer(b.getI32Type(), 0));
+    Value from = lowering.address(op.getSource(), firstLane(site.at(op.getOffset(), pack)));
+    Value to = lowering.address(op.getTarget(), firstLane(site.at(op.getTargetOffset(), pack)));
+    b.assembly(formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;", bytes == 16 ? "cg" : "ca",
+                       bytes),
+               "r,l,r", {toWord(b, to), from, length});
+  }
+}
+
+void lower(TileLowering &lowering, tile::StageBoxOp op) {
+  Frame &b = lowering.b;
+  Site site(lowering, op);
+  auto source = dyn_cast<BlockArgument>(op.getSource());
+  if (!source)
+    throw Error("tile.stage_box must read one of the kernel's buffers");
+  auto toHost = [&](ArrayRef<SizeExpr> sizes) {
+    auto list = llvm::map_to_vector(sizes, [&](const SizeExpr &size) { return b.toHost(size); });
+    return std::vector(list.begin(), list.end());
+  };
+  tile::BufferType target = op.getTarget().getType();
+  TensorMap map{*hs::toElementType(target.getElementType()),
+                b.toHost(op.getBase()),
+                toHost(op.getSizes()),
+                toHost(op.getStrides()),
+                op.getBox().vec(),
+                target.getSwizzle()};
+  SmallVector<Value> operands = {
+      toWord(b, lowering.address(op.getTarget(), site.at(op.getTargetOffset()))),
+      b.parameter(
+          {KernelArgument::Kind::TensorMap, static_cast<int>(source.getArgNumber()), 0, map}),
+      toWord(b, lowering.address(op.getSignals(), site.at(op.getSignal())))};
+  for (const SizeExpr &position : op.getCorner())
+    operands.push_back(wordOf(lowering, site.at(position)));
+  size_t rank = op.getCorner().size();
+  b.assembly(
+      formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+              "[$0], [$1, {1}], [$2];",
+              rank, operandList(3, rank)),
+      "r,l,r," + repeated("r", rank), operands);
+}
+
+void lower(TileLowering &lowering, tile::SignalOp op) {
+  Site site(lowering, op);
+  Value address = toWord(lowering.b, lowering.address(op.getSignals(), site.at(op.getOffset())));
+  // In the order of the kinds.
+  constexpr std::array kTexts = {
+      "mbarrier.init.shared::cta.b64 [$0], $1;",
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+      "mbarrier.arrive.shared::cta.b64 _, [$0];",
+      "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
+      "@!done bra again;\n}"};
+  lowering.b.assembly(kTexts[static_cast<size_t>(op.getKind())], "r,r",
+                      {address, wordOf(lowering, site.at(op.getAmount()))});
+}
+
+void lower(TileLowering &lowering, tile::SyncOp op) {
+  Frame &b = lowering.b;
+  if (op.getKind() == tile::SyncKind::Barrier)
+    return b.barrier(op.getCount());
+  if (b.chip.backend != Backend::Nvidia)
+    throw Error(b.chip.name + " has no tile.sync " + stringifyEnum(op.getKind()).str());
+  std::string count = std::to_string(op.getCount()) + ";";
+  // In the order of the kinds, after the barrier.
+  std::array<std::string, 6> texts = {"cp.async.commit_group;",
+                                      "cp.async.wait_group " + count,
+                                      "wgmma.wait_group.sync.aligned " + count,
+                                      "fence.proxy.async.shared::cta;",
+                                      "griddepcontrol.launch_dependents;",
+                                      "griddepcontrol.wait;"};
+  b.launch.launchesEarly |= op.getKind() == tile::SyncKind::WaitPrevious;
+  b.assembly(texts[static_cast<size_t>(op.getKind()) - 1], "", {});
+}
+
+void lower(TileLowering &lowering, tile::FinishOp op) {
+  SmallVector<Value> sums = lowering.registersOf(op.getSums());
+  sums = lowering.b.assembly("wgmma.wait_group.sync.aligned " + Twine(op.getPending()) + ";",
+                             inPlace(sums.size()), sums, ValueRange(sums).getTypes());
+  lowering.define(op, lowering.packRegisters(sums, 2));
+}
+
+} // namespace hotshape
