@@ -1,0 +1,44 @@
+#pragma once
+
+#include "hotshape/options.h"
+
+#include <cstdio>
+#include <mutex>
+
+namespace hotshape {
+
+/// The caller's `log` and `progress` callbacks, made safe to call from any thread.
+class Log {
+public:
+  explicit Log(const CompileOptions &options = {})
+      : write_(options.log), progress_(options.progress) {}
+
+  /// Whether anybody reads more than warnings.
+  bool isVerbose() const { return static_cast<bool>(write_); }
+  void debug(const std::string &message) { call(write_, LogLevel::Debug, message); }
+  void info(const std::string &message) { call(write_, LogLevel::Info, message); }
+  void warn(const std::string &message) {
+    if (!write_)
+      std::fprintf(stderr, "hotshape: warning: %s\n", message.c_str());
+    call(write_, LogLevel::Warning, message);
+  }
+  void progress(int ready, int total) { call(progress_, ready, total); }
+
+private:
+  template <typename Callback, typename... Arguments>
+  void call(const Callback &callback, const Arguments &...arguments) {
+    if (!callback)
+      return;
+    std::scoped_lock lock(mutex_);
+    try {
+      callback(arguments...);
+    } catch (...) { // NOLINT(bugprone-empty-catch): on our own threads nobody could receive it.
+    }
+  }
+
+  std::function<void(LogLevel, const std::string &)> write_;
+  std::function<void(int, int)> progress_;
+  std::recursive_mutex mutex_;
+};
+
+} // namespace hotshape

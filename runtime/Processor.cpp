@@ -1,0 +1,111 @@
+#include "runtime/Processor.h"
+
+#include "runtime/cpu/CpuProcessor.h"
+#include "runtime/gpu/GpuProcessor.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <unistd.h>
+
+namespace hotshape {
+namespace {
+
+Vendor vendorOf(std::string_view target) { return target == "hip" ? Vendor::Amd : Vendor::Nvidia; }
+
+/// Throws if there is none.
+std::vector<Processor *> processorsOf(std::string_view target) {
+  if (target == "cpu" || target == "ref")
+    return {&CpuProcessor::get(target == "ref")};
+  std::span<GpuProcessor *const> found = GpuProcessor::all(vendorOf(target));
+  return {found.begin(), found.end()};
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
+  return result;
+}
+
+bool isNamed(const DeviceInfo &info, std::string_view device) {
+  if (device == std::to_string(info.index))
+    return true;
+  // One or two digits are an index; more, as in "4090", are part of a name.
+  bool isIndex = !device.empty() && device.size() <= 2 &&
+                 std::ranges::all_of(device, [](unsigned char c) { return std::isdigit(c); });
+  return !isIndex && lowered(info.name).find(lowered(device)) != std::string::npos;
+}
+
+Processor &choose(std::string_view target, std::string_view device, std::string_view chip = "") {
+  std::string found;
+  for (Processor *processor : processorsOf(target)) {
+    const DeviceInfo &info = processor->info();
+    if (isNamed(info, device) && (chip.empty() || chip == processor->chip().name) &&
+        info.problem.empty())
+      return *processor;
+    found += (found.empty() ? "" : "; ") + std::to_string(info.index) + ": " + info.name + ", " +
+             info.chip + (info.problem.empty() ? "" : " (" + info.problem + ")");
+  }
+  throw Error("no usable " + std::string(chip.empty() ? target : chip) + " device" +
+              (device.empty() ? "" : " matches '" + std::string(device) + "'") + ". Found " +
+              found);
+}
+
+bool hasDeviceFile(std::string_view target) {
+  return access(target == "hip" ? "/dev/kfd" : "/dev/nvidiactl", F_OK) == 0;
+}
+
+Processor &chooseAutomatically(std::string_view device, std::string &note) {
+  // Loading HIP takes a while, so it is left alone where nothing hints at an AMD GPU.
+  bool mayHaveHip =
+      hasDeviceFile("hip") || access("/dev/dxg", F_OK) == 0 || std::getenv("ROCM_PATH") != nullptr;
+  for (std::string target : {"hip", "cuda"}) {
+    if (target == "hip" && !mayHaveHip)
+      continue;
+    try {
+      return choose(target, device);
+    } catch (const Error &error) {
+      if (hasDeviceFile(target) || !describeTarget(target).devices.empty())
+        note += (note.empty() ? "passed over " : "; and over ") + target + ": " + error.what();
+    }
+  }
+  return choose("cpu", device);
+}
+
+} // namespace
+
+bool isTargetName(std::string_view target) {
+  return target == "auto" || target == "hip" || target == "cuda" || target == "cpu" ||
+         target == "ref";
+}
+
+Processor &openProcessor(std::string_view target, std::string_view device, std::string &note) {
+  if (target == "auto")
+    return chooseAutomatically(device, note);
+  if (isTargetName(target))
+    return choose(target, device);
+  const Chip *chip = nullptr;
+  try {
+    chip = &findChip(target);
+  } catch (const Error &error) {
+    throw Error("the target must be auto, hip, cuda, cpu, ref or a chip: " +
+                std::string(error.what()));
+  }
+  if (!chip->isGpu())
+    return CpuProcessor::as(*chip);
+  return choose(chip->backend == Backend::Amd ? "hip" : "cuda", device, chip->name);
+}
+
+TargetInfo describeTarget(std::string_view target) {
+  TargetInfo result{std::string(target)};
+  try {
+    if (target != "cpu")
+      result.library = GpuDriver::get(vendorOf(target)).path;
+    for (Processor *processor : processorsOf(target))
+      result.devices.push_back(processor->info());
+  } catch (const Error &error) {
+    result.problem = error.what();
+  }
+  return result;
+}
+
+} // namespace hotshape

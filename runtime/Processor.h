@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/Chip.h"
+#include "hotshape/device.h"
+#include "hotshape/error.h"
+
+namespace hotshape {
+
+class Executor;
+struct ExecutorContext;
+
+/// An allocation that failed, and that may succeed once something else is freed.
+class OutOfMemory : public Error {
+public:
+  using Error::Error;
+};
+
+/// The CPU or one GPU. It lasts as long as the process, and any thread may use it.
+class Processor {
+public:
+  virtual ~Processor() = default;
+
+  const DeviceInfo &info() const { return info_; }
+  /// Its row of the chip table, with the device's own figures put in.
+  const Chip &chip() const { return chip_; }
+  Memory memory() const { return chip_.isGpu() ? Memory::Device : Memory::Host; }
+
+  /// Aligned to `kBufferAlignment`.
+  virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
+  /// Both return when the copy is whole.
+  virtual void upload(void *to, const void *host, int64_t bytes) = 0;
+  virtual void download(void *host, const void *from, int64_t bytes) = 0;
+
+  virtual std::shared_ptr<void> createStream() { return nullptr; }
+  virtual void synchronize(void *stream) {}
+
+  virtual std::unique_ptr<Executor> createExecutor(const ExecutorContext &context) = 0;
+
+protected:
+  DeviceInfo info_;
+  Chip chip_;
+};
+
+/// See `Device::open`. `note` receives why `auto` passed over a GPU.
+Processor &openProcessor(std::string_view target, std::string_view device, std::string &note);
+/// Whether `target` is one of "auto", "hip", "cuda", "cpu" and "ref", and so not a chip.
+bool isTargetName(std::string_view target);
+TargetInfo describeTarget(std::string_view target);
+
+} // namespace hotshape

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace hotshape {
+
+/// Shared values by the sizes of a program's dimensions. The least recently used one goes when
+/// there are too many. Any thread may use it, and `find` allocates nothing.
+template <typename Value>
+class ShapeCache {
+public:
+  using Key = std::span<const int64_t>;
+
+  explicit ShapeCache(size_t capacity) : capacity_(capacity) {}
+
+  std::shared_ptr<Value> find(Key key) {
+    std::scoped_lock lock(mutex_);
+    auto found = index_.find(key);
+    if (found == index_.end())
+      return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->value;
+  }
+
+  /// Adds or replaces.
+  void put(Key key, std::shared_ptr<Value> value) {
+    // What leaves is destroyed after the lock is released: unloading code can be slow.
+    std::list<Entry> leaving;
+    std::scoped_lock lock(mutex_);
+    remove(key, leaving);
+    entries_.push_front({{key.begin(), key.end()}, std::move(value)});
+    index_.emplace(entries_.front().key, entries_.begin());
+    if (entries_.size() > capacity_) {
+      remove(entries_.back().key, leaving);
+      ++evictions_;
+    }
+  }
+
+  int64_t size() const {
+    std::scoped_lock lock(mutex_);
+    return std::ssize(entries_);
+  }
+  int64_t evictions() const {
+    std::scoped_lock lock(mutex_);
+    return evictions_;
+  }
+
+private:
+  struct Entry {
+    std::vector<int64_t> key;
+    std::shared_ptr<Value> value;
+  };
+  struct Hash {
+    size_t operator()(Key key) const {
+      size_t hash = 0;
+      for (int64_t size : key)
+        hash = (hash + size) * 0x9E3779B97F4A7C15;
+      return hash;
+    }
+  };
+  struct Equal {
+    bool operator()(Key lhs, Key rhs) const { return std::ranges::equal(lhs, rhs); }
+  };
+
+  void remove(Key key, std::list<Entry> &leaving) {
+    if (auto node = index_.extract(key))
+      leaving.splice(leaving.end(), entries_, node.mapped());
+  }
+
+  size_t capacity_;
+  mutable std::mutex mutex_;
+  /// Most recently used first.
+  std::list<Entry> entries_;
+  std::unordered_map<Key, typename std::list<Entry>::iterator, Hash, Equal> index_;
+  int64_t evictions_ = 0;
+};
+
+} // namespace hotshape

@@ -1,0 +1,234 @@
+#include "runtime/gpu/GpuProcessor.h"
+
+#include "runtime/Strides.h"
+
+#include <cstring>
+
+namespace hotshape {
+namespace {
+
+using driver::Handle;
+
+constexpr int kComputeUnitsAttribute = 16, kMajorAttribute = 75, kMinorAttribute = 76,
+              kSharedBytesAttribute = 97, kDynamicSharedFunctionAttribute = 8;
+constexpr int kErrorLogOption = 5, kErrorLogSizeOption = 6;
+
+template <size_t kLength>
+std::string toText(const std::array<char, kLength> &field) {
+  return {field.data(), strnlen(field.data(), kLength)};
+}
+
+/// PTX runs on later chips too, unless its chip's name ends in "a".
+const Chip &findNvidiaChip(int version) {
+  const Chip *best = nullptr;
+  std::pair<int, bool> bestRank;
+  for (const Chip &chip : allChips()) {
+    if (chip.backend != Backend::Nvidia)
+      continue;
+    std::pair rank(std::stoi(chip.name.substr(std::strlen("sm_"))), chip.name.ends_with('a'));
+    if ((rank.second ? rank.first == version : rank.first <= version) && rank > bestRank) {
+      best = &chip;
+      bestRank = rank;
+    }
+  }
+  return best ? *best : findChip("sm_" + std::to_string(version));
+}
+
+} // namespace
+
+GpuProcessor::Scope::Scope(GpuProcessor &gpu) : gpu_(gpu) {
+  const GpuDriver &api = gpu.driver_;
+  if (api.vendor == Vendor::Amd) {
+    api.check(api.hip.getDevice(&device_), "tell the current device");
+    if (device_ != gpu.device_)
+      api.check(api.hip.setDevice(gpu.device_), "select the device");
+    return;
+  }
+  std::call_once(gpu.hasContext_, [&] {
+    api.check(api.cuda.retainPrimaryContext(&gpu.context_, gpu.device_), "open the device");
+  });
+  api.check(api.cuda.getContext(&context_), "tell the current device");
+  if (context_ != gpu.context_)
+    api.check(api.cuda.setContext(gpu.context_), "select the device");
+}
+
+GpuProcessor::Scope::~Scope() {
+  const GpuDriver &api = gpu_.driver_;
+  if (api.vendor == Vendor::Amd && device_ != gpu_.device_)
+    api.hip.setDevice(device_);
+  if (api.vendor == Vendor::Nvidia && context_ != gpu_.context_)
+    api.cuda.setContext(context_);
+}
+
+std::span<GpuProcessor *const> GpuProcessor::all(Vendor vendor) {
+  static std::mutex mutex;
+  static auto *lists = new std::map<Vendor, std::vector<GpuProcessor *>>;
+  const GpuDriver &api = GpuDriver::get(vendor);
+  std::scoped_lock lock(mutex);
+  std::vector<GpuProcessor *> &list = (*lists)[vendor];
+  int count = 0;
+  api.check(api.deviceCount(&count), "find a device");
+  if (count <= 0)
+    throw Error(api.path + " finds no device");
+  while (std::ssize(list) < count)
+    list.push_back(new GpuProcessor(api, static_cast<int>(list.size())));
+  return list;
+}
+
+GpuProcessor::GpuProcessor(const GpuDriver &driver, int index) : driver_(driver), device_(index) {
+  info_.target = driver.vendor == Vendor::Amd ? "hip" : "cuda";
+  info_.index = index;
+  try {
+    driver.vendor == Vendor::Amd ? describeHipDevice() : describeCudaDevice();
+    chip_.computeUnits = info_.computeUnits;
+  } catch (const Error &error) {
+    info_.problem = error.what();
+  }
+}
+
+void GpuProcessor::describeHipDevice() {
+  driver::HipProperties properties{};
+  driver_.check(driver_.hip.properties(&properties, device_), "describe the device");
+  info_.name = toText(properties.name);
+  info_.chip = toText(properties.chip);
+  info_.memoryBytes = static_cast<int64_t>(properties.memoryBytes);
+  info_.computeUnits = std::max(1, properties.computeUnits);
+  chip_ = findChip(info_.chip);
+}
+
+void GpuProcessor::describeCudaDevice() {
+  auto check = [&](driver::Result result) { driver_.check(result, "describe the device"); };
+  auto attribute = [&](int which) {
+    int value = 0;
+    check(driver_.cuda.deviceAttribute(&value, which, device_));
+    return value;
+  };
+  check(driver_.cuda.device(&device_, info_.index));
+  std::array<char, 256> name{};
+  check(driver_.cuda.deviceName(name.data(), name.size(), device_));
+  size_t bytes = 0;
+  check(driver_.cuda.deviceMemory(&bytes, device_));
+  int version = attribute(kMajorAttribute) * 10 + attribute(kMinorAttribute);
+  info_.name = toText(name);
+  info_.chip = "sm_" + std::to_string(version);
+  info_.memoryBytes = static_cast<int64_t>(bytes);
+  info_.computeUnits = attribute(kComputeUnitsAttribute);
+  chip_ = findNvidiaChip(version);
+  chip_.sharedBytes = std::min<int64_t>(chip_.sharedBytes, attribute(kSharedBytesAttribute));
+  if (chip_.name.starts_with(info_.chip))
+    info_.chip = chip_.name;
+}
+
+std::shared_ptr<void> GpuProcessor::own(Handle handle, std::function<void(Handle)> destroy) {
+  return {handle, [this, destroy = std::move(destroy)](Handle handle) {
+            try {
+              Scope scope(*this);
+              destroy(handle);
+            } catch (const Error &) { // NOLINT(bugprone-empty-catch): the driver has shut down.
+            }
+          }};
+}
+
+std::shared_ptr<void> GpuProcessor::allocate(int64_t bytes) {
+  std::string action = "allocate " + std::to_string(bytes) + " bytes on a device that has " +
+                       std::to_string(info_.memoryBytes);
+  if (bytes > info_.memoryBytes)
+    driver_.fail(driver::kOutOfMemory, action);
+  Scope scope(*this);
+  driver::Address address = 0;
+  driver_.check(driver_.allocate(&address, std::max<int64_t>(bytes, 1)), action.c_str());
+  return own(pointerTo(address), [this](Handle memory) { driver_.free(addressOf(memory)); });
+}
+
+std::shared_ptr<void> GpuProcessor::allocateMapped(int64_t bytes) {
+  Scope scope(*this);
+  void *memory = nullptr;
+  driver_.check(driver_.hostAllocate(&memory, bytes, driver::kHostPortableAndMapped),
+                "allocate mapped host memory");
+  return own(memory, driver_.hostFree);
+}
+
+Handle GpuProcessor::copyStream() {
+  std::call_once(hasCopyStream_, [&] { copyStream_ = createStream(); });
+  return copyStream_.get();
+}
+
+void GpuProcessor::upload(void *to, const void *host, int64_t bytes) {
+  if (bytes == 0)
+    return;
+  Scope scope(*this);
+  driver_.check(driver_.copyToDevice(addressOf(to), host, bytes, copyStream()), "upload a tensor");
+  synchronize(copyStream());
+}
+
+void GpuProcessor::download(void *host, const void *from, int64_t bytes) {
+  if (bytes == 0)
+    return;
+  Scope scope(*this);
+  driver_.check(driver_.copyToHost(host, addressOf(from), bytes, copyStream()),
+                "download a tensor");
+  synchronize(copyStream());
+}
+
+std::shared_ptr<void> GpuProcessor::createStream() {
+  Scope scope(*this);
+  Handle stream = nullptr;
+  driver_.check(driver_.streamCreate(&stream, 0), "create a stream");
+  return own(stream, driver_.streamDestroy);
+}
+
+void GpuProcessor::synchronize(void *stream) {
+  Scope scope(*this);
+  driver_.check(driver_.streamSynchronize(stream), "finish a stream's work");
+}
+
+std::shared_ptr<void> GpuProcessor::createEvent(bool isTimed) {
+  Scope scope(*this);
+  Handle event = nullptr;
+  driver_.check(driver_.eventCreate(&event, isTimed ? 0 : driver::kEventDisableTiming),
+                "create an event");
+  return own(event, driver_.eventDestroy);
+}
+
+std::shared_ptr<void> GpuProcessor::loadModule(const std::shared_ptr<const std::string> &image) {
+  {
+    std::scoped_lock lock(modulesMutex_);
+    if (auto found = modules_.find(image.get()); found != modules_.end())
+      if (std::shared_ptr<void> module = found->second.lock())
+        return module;
+  }
+  std::array<char, 4096> complaints{};
+  std::array options{kErrorLogOption, kErrorLogSizeOption};
+  std::array<void *, 2> values{complaints.data(), pointerTo(complaints.size())};
+  Handle handle = nullptr;
+  driver::Result result =
+      driver_.moduleLoad(&handle, image->c_str(), driver_.vendor == Vendor::Nvidia ? 2 : 0,
+                         options.data(), values.data());
+  if (result != driver::kSuccess)
+    driver_.fail(result, "load a kernel's code" +
+                             (complaints.front() != 0 ? " (" + toText(complaints) + ")" : ""));
+  std::shared_ptr<void> module = own(handle, [this, image](Handle handle) {
+    driver_.moduleUnload(handle);
+    std::scoped_lock lock(modulesMutex_);
+    modules_.erase(image.get());
+  });
+  std::scoped_lock lock(modulesMutex_);
+  modules_[image.get()] = module;
+  return module;
+}
+
+std::shared_ptr<void> GpuProcessor::loadFunction(const std::shared_ptr<const std::string> &image,
+                                                 const std::string &entry, int64_t sharedBytes) {
+  Scope scope(*this);
+  std::shared_ptr<void> module = loadModule(image);
+  Handle function = nullptr;
+  driver_.check(driver_.moduleFunction(&function, module.get(), entry.c_str()),
+                "find a kernel in its code");
+  if (driver_.vendor == Vendor::Nvidia && sharedBytes > 0)
+    driver_.check(driver_.cuda.setFunctionAttribute(function, kDynamicSharedFunctionAttribute,
+                                                    static_cast<int>(sharedBytes)),
+                  "give a kernel its shared memory");
+  return {module, function};
+}
+
+} // namespace hotshape

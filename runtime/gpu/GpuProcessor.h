@@ -1,0 +1,71 @@
+#pragma once
+
+#include "runtime/Processor.h"
+#include "runtime/gpu/GpuDriver.h"
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+namespace hotshape {
+
+/// One HIP or CUDA device. On CUDA it uses the primary context, as other libraries do.
+class GpuProcessor : public Processor {
+public:
+  /// Makes the device current on this thread, and then puts back what was.
+  class Scope {
+  public:
+    explicit Scope(GpuProcessor &gpu);
+    Scope(const Scope &) = delete;
+    Scope &operator=(const Scope &) = delete;
+    ~Scope();
+
+  private:
+    GpuProcessor &gpu_;
+    driver::Handle context_ = nullptr;
+    int device_ = 0;
+  };
+
+  /// Throws if there is none.
+  static std::span<GpuProcessor *const> all(Vendor vendor);
+
+  const GpuDriver &driver() const { return driver_; }
+
+  std::shared_ptr<void> allocate(int64_t bytes) override;
+  void upload(void *to, const void *host, int64_t bytes) override;
+  void download(void *host, const void *from, int64_t bytes) override;
+  /// It is ordered with the default stream, so that it sees what the caller has queued there.
+  std::shared_ptr<void> createStream() override;
+  void synchronize(void *stream) override;
+  std::unique_ptr<Executor> createExecutor(const ExecutorContext &context) override;
+
+  /// Takes a code object or PTX. Kernels that share `image` share one module.
+  std::shared_ptr<void> loadFunction(const std::shared_ptr<const std::string> &image,
+                                     const std::string &entry, int64_t sharedBytes);
+  std::shared_ptr<void> createEvent(bool isTimed = false);
+  /// Host memory that kernels can write to.
+  std::shared_ptr<void> allocateMapped(int64_t bytes);
+
+  /// `destroy` gets the handle when the last copy goes, with the device current.
+  std::shared_ptr<void> own(driver::Handle handle, std::function<void(driver::Handle)> destroy);
+
+private:
+  GpuProcessor(const GpuDriver &driver, int index);
+  void describeHipDevice();
+  void describeCudaDevice();
+  std::shared_ptr<void> loadModule(const std::shared_ptr<const std::string> &image);
+  driver::Handle copyStream();
+
+  const GpuDriver &driver_;
+  int device_ = 0;
+  /// Both are made on first use, since a context takes time and memory.
+  driver::Handle context_ = nullptr;
+  std::shared_ptr<void> copyStream_;
+  std::once_flag hasContext_, hasCopyStream_;
+
+  std::mutex modulesMutex_;
+  /// A module keeps its image alive.
+  std::map<const std::string *, std::weak_ptr<void>> modules_;
+};
+
+} // namespace hotshape
