@@ -194,9 +194,9 @@ void Binding::checkStatus(uint32_t status) const {
     throw Error(status <= failures.size() ? *failures[status - 1] : "a kernel failed");
 }
 
-std::shared_ptr<Binding> bind(std::shared_ptr<const Plan> plan, const UnrolledPlan &unrolled,
-                              std::span<const std::shared_ptr<const LoadedKernel>> code,
-                              std::span<const uint64_t> weights) {
+std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const UnrolledPlan &unrolled,
+                                  std::span<const std::shared_ptr<const LoadedKernel>> code,
+                                  std::span<const uint64_t> weights) {
   const Plan &source = *plan;
   Binder binder(std::move(plan));
   for (size_t index = 0; index < code.size(); ++index)

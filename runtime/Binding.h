@@ -1,5 +1,5 @@
 // From a Plan and the sizes of one call to a list of launches, in two steps: `unroll` decides what
-// runs, the caller picks code for each of its problems, and `bind` works out every argument.
+// runs, the caller picks code for each of its problems, and `bindPlan` works out every argument.
 #pragma once
 
 #include "core/LaunchInfo.h"
@@ -95,9 +95,9 @@ struct Binding {
 
 /// `code` has an entry for each problem, and `weights` the address of each buffer that is constant
 /// or prepared.
-std::shared_ptr<Binding> bind(std::shared_ptr<const Plan> plan, const UnrolledPlan &unrolled,
-                              std::span<const std::shared_ptr<const LoadedKernel>> code,
-                              std::span<const uint64_t> weights);
+std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const UnrolledPlan &unrolled,
+                                  std::span<const std::shared_ptr<const LoadedKernel>> code,
+                                  std::span<const uint64_t> weights);
 
 /// One launch whose buffers are the call's ports, in order. `failures` belong to `plan`.
 std::shared_ptr<Binding> bindAlone(std::shared_ptr<const Plan> plan, const SizedKernel &problem,

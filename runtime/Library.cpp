@@ -37,10 +37,21 @@ Library Library::open(std::span<const std::string> names,
 
 void *Library::find(const char *symbol) const { return dlsym(handle_, symbol); }
 
+std::filesystem::path userCacheFolder() {
+  if (const char *folder = std::getenv("XDG_CACHE_HOME"); folder && *folder != 0)
+    return folder;
+  const char *home = std::getenv("HOME");
+  return home && *home != 0 ? std::filesystem::path(home) / ".cache" : "";
+}
+
 std::vector<std::filesystem::path> rocmLibraryFolders() {
   if (const char *root = std::getenv("ROCM_PATH"); root && *root)
     return {std::filesystem::path(root) / "lib"};
-  return {"/opt/rocm/lib", ""};
+  std::vector<std::filesystem::path> folders{"/opt/rocm/lib", ""};
+  // Where scripts/setup puts hiprtc on a machine without ROCm.
+  if (std::filesystem::path cache = userCacheFolder(); !cache.empty())
+    folders.push_back(cache / "hotshape-build/rocm/lib");
+  return folders;
 }
 
 } // namespace hotshape

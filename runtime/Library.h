@@ -27,6 +27,9 @@ private:
   std::filesystem::path path_;
 };
 
+/// The XDG cache folder; empty for a user who has no home.
+std::filesystem::path userCacheFolder();
+
 /// Where ROCm's libraries may be: only in `ROCM_PATH` if that is set, or else in the usual places.
 std::vector<std::filesystem::path> rocmLibraryFolders();
 

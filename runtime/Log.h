@@ -22,7 +22,12 @@ public:
       std::fprintf(stderr, "hotshape: warning: %s\n", message.c_str());
     call(write_, LogLevel::Warning, message);
   }
-  void progress(int ready, int total) { call(progress_, ready, total); }
+  /// Adds to `ready` and reports it in one step, so that reports never go backwards.
+  void progress(int64_t &ready, int64_t added, int64_t total) {
+    std::scoped_lock lock(mutex_);
+    ready = std::min(ready + added, total);
+    call(progress_, static_cast<int>(ready), static_cast<int>(total));
+  }
 
 private:
   template <typename Callback, typename... Arguments>

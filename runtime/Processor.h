@@ -33,6 +33,8 @@ public:
 
   virtual std::shared_ptr<void> createStream() { return nullptr; }
   virtual void synchronize(void *stream) {}
+  /// See `Device::time`.
+  virtual double time(void *stream, const std::function<void()> &enqueue) = 0;
 
   virtual std::unique_ptr<Executor> createExecutor(const ExecutorContext &context) = 0;
 

@@ -44,6 +44,12 @@ public:
     }
   }
 
+  void erase(Key key) {
+    std::list<Entry> leaving;
+    std::scoped_lock lock(mutex_);
+    remove(key, leaving);
+  }
+
   int64_t size() const {
     std::scoped_lock lock(mutex_);
     return std::ssize(entries_);

@@ -2,6 +2,7 @@
 
 #include "hotshape/tensor.h"
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -85,6 +86,8 @@ public:
   Stream createStream() const;
   /// Waits for all that is queued on the stream.
   void synchronize(const Stream &stream = {}) const;
+  /// The microseconds that the device spends on what `enqueue` puts on the stream. Waits for it.
+  double time(const Stream &stream, const std::function<void()> &enqueue) const;
 
   /// For Hotshape's own use.
   Processor &processor() const { return *processor_; }

@@ -25,8 +25,8 @@ struct CacheOptions {
   std::filesystem::path directory = {};
   /// Beyond this, the least recently used entries go.
   int64_t maxBytes = int64_t{2} << 30;
-  /// Whether to use a folder that other users can write to. Entries are executable code, so set
-  /// this only if all of them are trusted.
+  /// Whether to use entries that other users wrote or can change, and to let them read ours.
+  /// Entries are executable code, so set this only if all who can write to the folder are trusted.
   bool shared = false;
 };
 
@@ -54,6 +54,8 @@ struct CompileOptions {
   int64_t memoryLimit = 0;
   /// Beyond this, the least recently used shapes go, with their specialised kernels.
   int maxBoundShapes = 4096;
+  /// How many shapes may be hot at once. Another takes the place of one that has gone quiet.
+  int maxHotShapes = 256;
 
   CacheOptions cache = {};
   /// If false, whatever is in neither the bundle nor the cache is done without, or is an error.

@@ -2,8 +2,11 @@
 
 #include "hotshape/error.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FileSystem.h"
+
+#include <random>
 
 namespace hotshape {
 
@@ -15,12 +18,13 @@ std::unique_ptr<llvm::MemoryBuffer> readWholeFile(const std::filesystem::path &f
 }
 
 void writeWholeFile(const std::filesystem::path &file,
-                    llvm::function_ref<void(llvm::raw_ostream &)> write) {
+                    llvm::function_ref<void(llvm::raw_ostream &)> write, unsigned mode) {
   // Not llvm::writeToOutput: it ends the process when the disk is full, and takes over signals.
-  llvm::SmallString<128> temporary;
+  // Not createUniqueFile, which would replace each % in the path.
+  std::string temporary = file.string() + "." + llvm::utohexstr(std::random_device()()) + ".tmp";
   int descriptor = -1;
-  std::error_code error =
-      llvm::sys::fs::createUniqueFile(file.string() + ".%%%%%%.tmp", descriptor, temporary);
+  std::error_code error = llvm::sys::fs::openFileForWrite(
+      temporary, descriptor, llvm::sys::fs::CD_CreateNew, llvm::sys::fs::OF_None, mode);
   if (!error) {
     llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
     write(stream);

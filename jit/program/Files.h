@@ -13,6 +13,6 @@ std::unique_ptr<llvm::MemoryBuffer> readWholeFile(const std::filesystem::path &f
 
 /// The file appears whole or not at all. Throws an error that names it.
 void writeWholeFile(const std::filesystem::path &file,
-                    llvm::function_ref<void(llvm::raw_ostream &)> write);
+                    llvm::function_ref<void(llvm::raw_ostream &)> write, unsigned mode = 0666);
 
 } // namespace hotshape

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utility>
 
 namespace hotshape {
 namespace {
@@ -154,6 +155,12 @@ void CpuProcessor::upload(void *to, const void *host, int64_t bytes) {
 
 void CpuProcessor::download(void *host, const void *from, int64_t bytes) {
   upload(host, from, bytes);
+}
+
+double CpuProcessor::time(void *stream, const std::function<void()> &enqueue) {
+  Clock::time_point start = Clock::now();
+  enqueue();
+  return microsecondsSince(start);
 }
 
 std::unique_ptr<Executor> CpuProcessor::createExecutor(const ExecutorContext &context) {

@@ -14,6 +14,7 @@ public:
   std::shared_ptr<void> allocate(int64_t bytes) override;
   void upload(void *to, const void *host, int64_t bytes) override;
   void download(void *host, const void *from, int64_t bytes) override;
+  double time(void *stream, const std::function<void()> &enqueue) override;
   std::unique_ptr<Executor> createExecutor(const ExecutorContext &context) override;
 
 private:

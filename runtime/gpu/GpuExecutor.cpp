@@ -3,6 +3,9 @@
 #include "runtime/WorkspacePool.h"
 #include "runtime/gpu/GpuWorkspace.h"
 
+#include <optional>
+#include <utility>
+
 namespace hotshape {
 namespace {
 
@@ -95,7 +98,6 @@ public:
   /// A launch never writes what it reads, so each can be repeated. That hides the cost of events.
   void timeLaunches(bool useGraphs) {
     constexpr int kCopies = 10;
-    std::shared_ptr<void> start = gpu_.createEvent(true), end = gpu_.createEvent(true);
     GpuLauncher &launcher = workspace_.launcher;
     for (const Binding::Launch &launch : binding_.launches) {
       std::vector<Binding::Launch> copies(kCopies, launch);
@@ -108,13 +110,7 @@ public:
       };
       // The first round keeps the device busy while the timed one is queued.
       runCopies();
-      api_.check(api_.eventRecord(start.get(), stream_), "record an event");
-      runCopies();
-      api_.check(api_.eventRecord(end.get(), stream_), "record an event");
-      api_.check(api_.eventSynchronize(end.get()), "finish a kernel");
-      float milliseconds = 0;
-      api_.check(api_.eventElapsed(&milliseconds, start.get(), end.get()), "time a kernel");
-      request_.times->push_back({{}, milliseconds * 1000.0 / kCopies});
+      request_.times->push_back({{}, gpu_.time(stream_, runCopies) / kCopies});
     }
   }
 

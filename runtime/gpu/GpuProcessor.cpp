@@ -182,6 +182,18 @@ void GpuProcessor::synchronize(void *stream) {
   driver_.check(driver_.streamSynchronize(stream), "finish a stream's work");
 }
 
+double GpuProcessor::time(void *stream, const std::function<void()> &enqueue) {
+  Scope scope(*this);
+  std::shared_ptr<void> start = createEvent(/*isTimed=*/true), end = createEvent(/*isTimed=*/true);
+  driver_.check(driver_.eventRecord(start.get(), stream), "record an event");
+  enqueue();
+  driver_.check(driver_.eventRecord(end.get(), stream), "record an event");
+  driver_.check(driver_.eventSynchronize(end.get()), "finish a stream's work");
+  float milliseconds = 0;
+  driver_.check(driver_.eventElapsed(&milliseconds, start.get(), end.get()), "read its clock");
+  return milliseconds * 1000.0;
+}
+
 std::shared_ptr<void> GpuProcessor::createEvent(bool isTimed) {
   Scope scope(*this);
   Handle event = nullptr;

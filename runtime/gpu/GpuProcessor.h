@@ -37,6 +37,7 @@ public:
   /// It is ordered with the default stream, so that it sees what the caller has queued there.
   std::shared_ptr<void> createStream() override;
   void synchronize(void *stream) override;
+  double time(void *stream, const std::function<void()> &enqueue) override;
   std::unique_ptr<Executor> createExecutor(const ExecutorContext &context) override;
 
   /// Takes a code object or PTX. Kernels that share `image` share one module.

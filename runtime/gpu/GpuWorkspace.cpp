@@ -3,6 +3,7 @@
 #include "runtime/Arena.h"
 #include "runtime/Strides.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hotshape {

@@ -1,4 +1,4 @@
-#include "jit/BuildId.h"
+#include "jit/store/BuildId.h"
 
 #include "hotshape/error.h"
 

@@ -1,0 +1,143 @@
+#include "dialects/hs/Program.h"
+#include "hotshape/bundle.h"
+#include "jit/compile/Compiler.h"
+#include "jit/program/Files.h"
+#include "jit/service/CallChecks.h"
+#include "jit/store/BuildId.h"
+#include "jit/store/Bundle.h"
+#include "jit/store/ProgramSnapshot.h"
+
+namespace hotshape {
+namespace {
+
+Chip chipOf(const std::string &target, const std::string &device) {
+  if (target == "ref")
+    throw Error("the target ref has no code to put in a bundle");
+  if (!isTargetName(target) && findChip(target).isGpu())
+    return findChip(target);
+  Chip chip = Device::open(isTargetName(target) ? target : "cpu", device).processor().chip();
+  if (isTargetName(target))
+    return chip;
+  Chip named = findChip(target);
+  named.computeUnits = chip.computeUnits;
+  return named;
+}
+
+std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalog &catalog,
+                                      std::span<const DimensionSizes> shapes) {
+  const Plan &plan = *compiled.plan;
+  std::vector<CatalogEntry> entries;
+  for (const CatalogEntry &entry : baseEntries(compiled, catalog))
+    entries.insert(entries.end(), {entry, catalog.base(entry.job->kernel, /*wide=*/true)});
+  for (const Plan::Launch &launch : plan.prepare)
+    entries.push_back(catalog.baseFor(sizeKernel(launch, {})));
+  for (const DimensionSizes &shape : shapes)
+    for (const SizedKernel &problem : unroll(plan, checkSizes(plan.signature, shape)).problems)
+      for (Tier tier : {Tier::Generic, Tier::Specialised})
+        entries.push_back(catalog.entryFor(problem, tier));
+  return entries;
+}
+
+KernelReport reportOn(const Plan &plan, const KernelJob &job) {
+  const auto &[info, code] = *job.image;
+  KernelReport report{plan.kernels[job.kernel].name, job.variant.str(), std::ssize(*code.bytes),
+                      info.threads, info.sharedBytes};
+  if (code.resources) {
+    report.registers = code.resources->vectorRegisters;
+    report.spilledBytes = code.resources->scratchBytes;
+  }
+  return report;
+}
+
+class BundleWriter {
+public:
+  BundleWriter(const Program &program, const CompileOptions &options)
+      : program_(program), options_(options), journal_(options) {
+    ProgramSnapshot snapshot = ProgramSnapshot::of(program);
+    sections_ = snapshot.weights;
+    manifest_.weightCount = sections_.size();
+    manifest_.program = add(Blob::of(std::move(snapshot.text)));
+    manifest_.programVersion = hs::kVersion;
+    manifest_.schedules = options.schedules;
+    manifest_.build = compilerBuildId();
+  }
+
+  void addChip(const Chip &chip, std::span<const DimensionSizes> shapes, bool isAlone) {
+    if (std::ranges::count(manifest_.targets, chip.name, &BundleManifest::Target::chip) > 0)
+      return;
+    CompileOptions options = options_;
+    if (!isAlone && !options.dumpDirectory.empty())
+      options.dumpDirectory /= chip.name;
+    Compiler compiler(chip, options, journal_);
+    CompiledPlan compiled = compiler.compilePlan(program_);
+    KernelCatalog catalog(compiled.plan, chip, options.schedules);
+    std::vector<CatalogEntry> entries = listEntries(compiled, catalog, shapes);
+    CompileService([&](auto jobs) { compiler.compileKernels(*compiled.plan, jobs); },
+                   batchSizeFor(chip), journal_)
+        .finish(jobsOf(entries));
+    manifest_.targets.push_back({chip.name, add(Blob::of(encodePlan(compiled, sections_)))});
+    report_.chips.push_back({chip.name, std::string(nameOf(CodeRoute::Llvm))});
+    addKernels(*compiled.plan, entries);
+  }
+
+  BundleReport write(const std::filesystem::path &file) {
+    add(Blob::of(encodeManifest(manifest_)));
+    writeWholeFile(file, [&](llvm::raw_ostream &stream) {
+      writeArchive(stream, kBundleFormat, sections_);
+      report_.bytes = static_cast<int64_t>(stream.tell());
+    });
+    report_.kernelsCompiled = journal_.kernelsCompiled;
+    return report_;
+  }
+
+private:
+  size_t add(Blob section) {
+    sections_.push_back(std::move(section));
+    return sections_.size() - 1;
+  }
+
+  void addKernels(const Plan &plan, std::span<const CatalogEntry> entries) {
+    ChipReport &report = report_.chips.back();
+    std::map<const KernelJob *, size_t> images;
+    std::map<std::string_view, size_t> objects;
+    for (const auto &[role, sizes, job] : entries) {
+      const KernelCode &code = job->image->code;
+      if (!objects.contains(*code.bytes))
+        objects[*code.bytes] = add({code.bytes, *code.bytes});
+      if (!images.contains(job.get())) {
+        images[job.get()] = add(Blob::of(encodeImage(*job->image)));
+        report.kernels.push_back(reportOn(plan, *job));
+      }
+      // One kernel that hiprtc refused is enough to be told about.
+      if (job == entries.front().job || code.route == CodeRoute::Llvm) {
+        report.codeGenerator = nameOf(code.route);
+        report.reason = code.reason;
+      }
+      manifest_.targets.back().kernels.push_back(
+          {job->kernel, role, sizes, job->variant.str(), images[job.get()], objects[*code.bytes]});
+    }
+  }
+
+  const Program &program_;
+  const CompileOptions &options_;
+  Journal journal_;
+  std::vector<Blob> sections_;
+  BundleManifest manifest_;
+  BundleReport report_;
+};
+
+} // namespace
+
+BundleReport writeBundle(const Program &program, const std::filesystem::path &file,
+                         const BundleOptions &contents, const CompileOptions &options) {
+  std::vector<Chip> chips;
+  for (const std::string &target :
+       contents.targets.empty() ? std::vector{options.target} : contents.targets)
+    chips.push_back(chipOf(target, options.device));
+  BundleWriter writer(program, options);
+  for (const Chip &chip : chips)
+    writer.addChip(chip, contents.shapes, chips.size() == 1);
+  return writer.write(file);
+}
+
+} // namespace hotshape

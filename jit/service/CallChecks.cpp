@@ -1,0 +1,79 @@
+#include "jit/service/CallChecks.h"
+
+#include "core/Numbers.h"
+#include "runtime/Strides.h"
+
+namespace hotshape {
+namespace {
+
+/// Null if there is none.
+const char *findMemoryFault(const TensorView &view, Memory memory) {
+  if (!view.data && countElements(view.shape) > 0)
+    return "has elements, but its data is null";
+  if (view.memory == Memory::Device && memory == Memory::Host)
+    return "is in device memory, but the model runs on the CPU";
+  if (view.memory == Memory::Device && addressOf(view.data) % byteSize(view.type) != 0)
+    return "is in device memory, and is not aligned to its element type";
+  return nullptr;
+}
+
+bool repeatsElements(const TensorView &view) {
+  for (size_t axis = 0; axis < view.strides.size(); ++axis)
+    if (view.strides[axis] == 0 && view.shape[axis] > 1)
+      return countElements(view.shape) > 0;
+  return false;
+}
+
+} // namespace
+
+void checkInputMemory(const Port &port, const TensorView &view, Memory memory) {
+  if (const char *fault = findMemoryFault(view, memory))
+    throw Error("input '" + port.name + "' " + fault);
+}
+
+void checkOutputs(const Signature &signature, std::span<const Shape> shapes,
+                  std::span<const TensorView> views, Memory memory) {
+  if (views.size() != shapes.size())
+    throw Error("the program gives " + std::to_string(shapes.size()) + " outputs, but got " +
+                std::to_string(views.size()) + " places for them");
+  for (size_t index = 0; index < views.size(); ++index) {
+    const Port &port = signature.outputs[index];
+    const TensorView &view = views[index];
+    if (!fits(view, port.type, shapes[index]))
+      throw Error("output '" + port.name + "' is " + std::string(toString(port.type)) +
+                  formatShape(shapes[index]) + ", but its place is " +
+                  std::string(toString(view.type)) + formatShape(view.shape) +
+                  (view.strides.empty() ? "" : " with the strides " + formatShape(view.strides)));
+    if (const char *fault = findMemoryFault(view, memory))
+      throw Error("output '" + port.name + "' " + fault);
+    if (repeatsElements(view))
+      throw Error("output '" + port.name + "' has a stride of 0, so its elements overlap");
+  }
+}
+
+SizeValues checkSizes(const Signature &signature, const DimensionSizes &sizes) {
+  SizeValues values(sizes.begin(), sizes.end());
+  std::string names;
+  for (const Dimension &dimension : signature.dimensions)
+    names += (names.empty() ? "; it has '" : ", '") + dimension.name + "'";
+  for (const auto &[name, size] : sizes)
+    if (std::ranges::count(signature.dimensions, name, &Dimension::name) == 0)
+      throw Error(("the program has no dimension '" + name + "'").append(names));
+  std::vector<TensorView> inputs;
+  inputs.reserve(signature.inputs.size());
+  for (const Port &port : signature.inputs)
+    inputs.push_back({nullptr, port.type, evaluateShape(port.shape, values)});
+  return signature.solve(inputs);
+}
+
+std::vector<Shape> evaluatePorts(std::span<const Port> ports, const SizeValues &sizes) {
+  std::vector<Shape> shapes;
+  shapes.reserve(ports.size());
+  for (const Port &port : ports) {
+    shapes.push_back(evaluateShape(port.shape, sizes));
+    checkedMul(countElements(shapes.back()), static_cast<int64_t>(byteSize(port.type)));
+  }
+  return shapes;
+}
+
+} // namespace hotshape

@@ -1,0 +1,24 @@
+// Checks on the tensors and sizes that a caller passes.
+#pragma once
+
+#include "core/Signature.h"
+#include "hotshape/model.h"
+
+namespace hotshape {
+
+/// Throws unless the elements of an input can be read on a processor with this kind of memory.
+void checkInputMemory(const Port &port, const TensorView &view, Memory memory);
+/// Throws unless there is a fitting place for each output.
+void checkOutputs(const Signature &signature, std::span<const Shape> shapes,
+                  std::span<const TensorView> views, Memory memory);
+/// Throws unless each dimension, and nothing else, has a size in its range.
+SizeValues checkSizes(const Signature &signature, const DimensionSizes &sizes);
+
+std::vector<Shape> evaluatePorts(std::span<const Port> ports, const SizeValues &sizes);
+
+inline bool fits(const TensorView &view, ElementType type, const Shape &shape) {
+  return view.type == type && view.shape == shape &&
+         (view.strides.empty() || view.strides.size() == shape.size());
+}
+
+} // namespace hotshape

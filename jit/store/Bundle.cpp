@@ -1,0 +1,83 @@
+#include "jit/store/Bundle.h"
+
+#include "dialects/hs/Program.h"
+#include "hotshape/bundle.h"
+#include "jit/program/Files.h"
+#include "jit/store/BuildId.h"
+#include "jit/store/ProgramSnapshot.h"
+
+#include <fstream>
+
+namespace hotshape {
+
+Bundle::Bundle(const std::filesystem::path &file) : name_("the bundle '" + file.string() + "'") {
+  std::shared_ptr<const llvm::MemoryBuffer> contents = readWholeFile(file);
+  try {
+    sections_ = readArchive(contents, kBundleFormat);
+  } catch (const Error &error) {
+    throw Error(name_ + " " + error.what());
+  }
+  manifest_ = decodeManifest(section(sections_.size() - 1).bytes);
+}
+
+const Blob &Bundle::section(size_t position) const {
+  if (position >= sections_.size())
+    throw Error(name_ + " is damaged: a section is missing");
+  return sections_[position];
+}
+
+Program Bundle::program() const {
+  if (manifest_.programVersion > hs::kVersion)
+    throw Error(name_ + ": " + hs::describeBadVersion(std::to_string(manifest_.programVersion)));
+  ProgramSnapshot snapshot{std::string(section(manifest_.program).bytes)};
+  for (size_t position = 0; position < manifest_.weightCount; ++position)
+    snapshot.weights.push_back(section(position));
+  return snapshot.restore();
+}
+
+std::optional<std::string> Bundle::findObstacle(const Chip &chip) const {
+  if (manifest_.build != compilerBuildId())
+    return name_ + " has code from another build of Hotshape";
+  std::string chips;
+  for (const BundleManifest::Target &target : manifest_.targets) {
+    if (target.chip == chip.name)
+      return std::nullopt;
+    chips += (chips.empty() ? "" : ", ") + target.chip;
+  }
+  return name_ + " has code for " + chips + ", and none for " + chip.name;
+}
+
+Bundle::Code Bundle::codeFor(const Chip &chip) const {
+  const BundleManifest::Target &target =
+      *std::ranges::find(manifest_.targets, chip.name, &BundleManifest::Target::chip);
+  Code code{decodePlan(section(target.plan).bytes, sections_)};
+  std::map<size_t, std::shared_ptr<const std::string>> objects;
+  std::map<size_t, std::shared_ptr<KernelJob>> jobs;
+  for (const BundleManifest::Kernel &kernel : target.kernels) {
+    std::shared_ptr<const std::string> &object = objects[kernel.code];
+    if (!object)
+      object = std::make_shared<const std::string>(section(kernel.code).bytes);
+    std::shared_ptr<KernelJob> &job = jobs[kernel.image];
+    if (!job) {
+      size_t symbols = code.compiled.plan->kernels.at(kernel.kernel).problem.symbolCount;
+      job =
+          std::make_shared<KernelJob>(kernel.kernel, KernelVariant::parse(kernel.variant, symbols));
+      job->image = decodeImage(section(kernel.image).bytes, object);
+    }
+    code.kernels.push_back({kernel.role, kernel.sizes, job});
+  }
+  return code;
+}
+
+bool isBundle(const std::filesystem::path &file) {
+  // Reading from a pipe would take the bytes away from whoever reads it next.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored))
+    return false;
+  std::string magic(kBundleFormat.magic.size(), 0);
+  std::ifstream(file, std::ios::binary).read(magic.data(), std::ssize(magic));
+  return magic == kBundleFormat.magic;
+}
+
+Program readBundleProgram(const std::filesystem::path &file) { return Bundle(file).program(); }
+
+} // namespace hotshape

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "jit/store/Encoding.h"
+
+namespace hotshape {
+
+/// The last section of a bundle is its manifest.
+constexpr ArchiveFormat kBundleFormat{"HSHAPE-B", 1};
+
+/// A bundle's file, mapped and checked.
+class Bundle {
+public:
+  struct Code {
+    CompiledPlan compiled;
+    std::vector<CatalogEntry> kernels;
+  };
+
+  /// Throws an error that names the file.
+  explicit Bundle(const std::filesystem::path &file);
+
+  Program program() const;
+  const std::vector<ScheduleOverride> &schedules() const { return manifest_.schedules; }
+  /// Why its code cannot be used for this chip, if it cannot.
+  std::optional<std::string> findObstacle(const Chip &chip) const;
+  Code codeFor(const Chip &chip) const;
+
+private:
+  const Blob &section(size_t position) const;
+
+  std::string name_;
+  std::vector<Blob> sections_;
+  BundleManifest manifest_;
+};
+
+} // namespace hotshape
