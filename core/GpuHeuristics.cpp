@@ -63,6 +63,38 @@ Schedule chooseColumnReduce(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
+Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
+  const MatrixInstruction *instruction = request.chip.bestInstruction(request.problem.type);
+  bool isWgmma = instruction && instruction->family == MatrixInstruction::Family::Wgmma;
+  int64_t depth = roundUp(request.trait(traits::kDepth).value, 32),
+          columns = roundUp(request.n.value, 32);
+  Schedule schedule;
+  schedule.vector = lanes;
+  schedule.stages = 2;
+  schedule.tileM = 64;
+  schedule.tileK = powerOfTwoWithin(request.k.value, 32,
+                                    !instruction               ? 32
+                                    : isWgmma && columns <= 64 ? 128
+                                                               : 64);
+  if (isWgmma && request.m.value > 64 &&
+      request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits)
+    schedule.tileM = 128;
+  auto sharedBytes = [&] {
+    constexpr int64_t kPad = 8;
+    int64_t elements = (schedule.tileM + kPad) * (depth + schedule.tileK + 2 * kPad) +
+                       schedule.stages * (schedule.tileK + kPad) * (depth + columns + 2 * kPad);
+    return elements * static_cast<int64_t>(instruction ? byteSize(request.problem.type) : 4);
+  };
+  for (int *size : {&schedule.tileK, &schedule.stages, &schedule.tileM})
+    if (sharedBytes() > request.chip.sharedBytes && (size != &schedule.tileK || *size > 32))
+      *size /= 2;
+  schedule.unitsM = instruction ? schedule.tileM / instruction->m : 16;
+  schedule.unitsN = instruction ? 1 : 8;
+  if (instruction)
+    schedule.instruction = instruction->name;
+  return schedule;
+}
+
 } // namespace
 
 int chooseSplit(const ScheduleRequest &request, int64_t tiles, int64_t leastDepth) {
@@ -97,6 +129,8 @@ Schedule chooseGpuSchedule(const ScheduleRequest &request) {
   if (request.problem.skeleton == Skeleton::Reduce)
     return request.trait(traits::kAlongK).value != 0 ? chooseRowReduce(request, lanes)
                                                      : chooseColumnReduce(request, lanes);
+  if (request.problem.skeleton == Skeleton::Attention)
+    return chooseAttention(request, lanes);
   if (!request.chip.bestInstruction(request.problem.type))
     return chooseFmaContraction(request);
   return request.chip.backend == Backend::Amd ? chooseAmdContraction(request)

@@ -39,11 +39,12 @@ int64_t Layout::offset(Owner owner, int64_t number, int axis) const {
   return total;
 }
 
-Layout Layout::rows() const {
+Layout Layout::rows(bool withinThreads) const {
   Layout result;
   for (const Digit &digit : digits)
     if (digit.axis != 1 || digit.owner == Owner::Thread)
-      result.add(digit.owner, digit.size, digit.axis == 1 ? kReplicated : digit.axis);
+      result.add(digit.owner, digit.size,
+                 digit.axis == 1 && !withinThreads ? kReplicated : digit.axis);
   return result;
 }
 

@@ -41,7 +41,8 @@ struct Layout {
   /// What the register or thread `number` adds to the index along `axis`.
   int64_t offset(Owner owner, int64_t number, int axis) const;
   /// What is left when axis 1 is reduced: the threads that were along it hold copies.
-  Layout rows() const;
+  /// If it is reduced only `withinThreads`, they stay along it, with one column each.
+  Layout rows(bool withinThreads = false) const;
   /// With axes 0 and 1 exchanged.
   Layout transposed() const;
   /// A thread's registers are held in vectors of this many neighbours: the first digit.

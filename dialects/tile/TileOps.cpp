@@ -74,9 +74,11 @@ LogicalResult ReduceOp::verify() {
     return emitOpError("expects one result and two arguments of the body for each tile");
   Layout layout = layoutOf(getTiles().front().getType());
   for (auto [tile, result] : llvm::zip(getTiles(), getResults())) // (C1)
-    if (layoutOf(tile.getType()) != layout || layoutOf(result.getType()) != layout.rows())
+    if (layoutOf(tile.getType()) != layout ||
+        layoutOf(result.getType()) != layout.rows(getWithinThreads()))
       return emitOpError() << "expects tiles of the layout \"" << layout.str()
-                           << "\" and results of the layout \"" << layout.rows().str() << "\"";
+                           << "\" and results of the layout \""
+                           << layout.rows(getWithinThreads()).str() << "\"";
   return success();
 }
 

@@ -253,14 +253,17 @@ def Tile_ReduceOp : Tile_Op<"reduce", [kWrites]> {
   let summary = "Combines tiles along axis 1";
   let description = [{
     The body takes one scalar of each tile, then another of each, and yields their combination. It
-    must not depend on order or grouping. Each thread that held part of a row gets its result.
+    must not depend on order or grouping. Each thread that held part of a row gets its result, or
+    with `within_threads` the result of its own part.
 
     (C1) The tiles share a layout, and the results have that layout's reduced form.
   }];
-  let arguments = (ins Variadic<Tile_Tile>:$tiles);
+  let arguments = (ins Variadic<Tile_Tile>:$tiles, UnitAttr:$within_threads);
   let results = (outs Variadic<Tile_Tile>:$results);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = "$tiles attr-dict `:` functional-type($tiles, $results) $body";
+  let assemblyFormat = [{
+    (`within_threads` $within_threads^)? $tiles attr-dict `:` functional-type($tiles, $results) $body
+  }];
   let hasVerifier = 1;
 }
 

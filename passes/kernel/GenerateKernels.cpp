@@ -20,6 +20,9 @@ void emitSkeleton(KernelBuilder &builder) {
     return emitMap(builder);
   case Skeleton::Reduce:
     return emitReduce(builder);
+  case Skeleton::Attention:
+    builder.require(builder.chip.isGpu(), "plan.attention needs a GPU");
+    return emitGpuAttention(builder);
   default:
     return builder.chip.isGpu() ? emitGpuContraction(builder) : emitCpuContraction(builder);
   }

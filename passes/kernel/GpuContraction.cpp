@@ -70,11 +70,11 @@ private:
       return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
     });
     b_.waitForPreviousKernel();
-    return unit_.finish(ring.run(steps, b_.zeros(unit_.sums(), sumType_), unit_.isAsynchronous(),
-                                 [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
-                                   return Tiles{
-                                       unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
-                                 })[0]);
+    ring.start(steps, unit_.isAsynchronous());
+    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
+      return Tiles{unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
+    };
+    return unit_.finish(ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0]);
   }
 
   /// The epilogue for sums that start at row `first` of the tile.

@@ -264,16 +264,17 @@ Value KernelBuilder::add(Value a, Value b) {
   return arith::AddFOp::create(*this, a, b);
 }
 
-Tiles KernelBuilder::reduce(ValueRange tiles, function_ref<Tiles(ValueRange, ValueRange)> combine) {
+Tiles KernelBuilder::reduce(ValueRange tiles, function_ref<Tiles(ValueRange, ValueRange)> combine,
+                            bool withinThreads) {
   Layout layout = tile::layoutOf(tiles.front().getType());
   if (layout.extent(1) == 1)
     return tiles;
   SmallVector<Type> results, scalars;
   for (Value tile : tiles) {
     scalars.push_back(getElementTypeOrSelf(tile));
-    results.push_back(tile::getTileType(layout.rows(), scalars.back()));
+    results.push_back(tile::getTileType(layout.rows(withinThreads), scalars.back()));
   }
-  auto op = tile::ReduceOp::create(*this, results, tiles);
+  auto op = tile::ReduceOp::create(*this, results, tiles, withinThreads);
   InsertionGuard guard(*this);
   Block *body = createBlock(&op.getBody());
   for (Type type : llvm::concat<Type>(scalars, scalars))

@@ -76,7 +76,8 @@ public:
   mlir::Value multiplyAdd(mlir::Value a, mlir::Value b, mlir::Value sum);
   mlir::Value add(mlir::Value a, mlir::Value b);
   Tiles reduce(mlir::ValueRange tiles,
-               llvm::function_ref<Tiles(mlir::ValueRange, mlir::ValueRange)> combine);
+               llvm::function_ref<Tiles(mlir::ValueRange, mlir::ValueRange)> combine,
+               bool withinThreads = false);
   /// Whether this is the last of the `splitK` blocks of the tile `number`, of `count` tiles.
   mlir::Value arrive(const SizeExpr &number, const SizeExpr &count);
 

@@ -83,9 +83,9 @@ SharedTile MatrixUnit::allocate(int64_t rows, int64_t depth, int64_t slots, bool
   return tile;
 }
 
-Layout MatrixUnit::operandLayout(int side) const {
+Layout MatrixUnit::operandLayout(int side, int64_t steps) const {
   Layout layout = side == 0 ? instruction_->a : instruction_->b;
-  layout.registers(repeats_[side], 0);
+  layout.registers(steps, 1).registers(repeats_[side], 0);
   layout.threads(units_[1], side == 1 ? 0 : Layout::kReplicated);
   return layout.threads(units_[0], side == 0 ? 0 : Layout::kReplicated);
 }
@@ -103,11 +103,8 @@ Value MatrixUnit::view(const SharedTile &tile, const SizeExpr &slot, int side) c
 
 Value MatrixUnit::multiply(const SharedTile &a, const SizeExpr &slotA, const SharedTile &b,
                            const SizeExpr &slotB, Value sums) const {
-  auto mma = [&](Value lhs, Value rhs, int64_t depth) {
-    return tile::MmaOp::create(b_, sums.getType(), instruction_->name, lhs, rhs, sums, depth);
-  };
   if (isAsynchronous())
-    return mma(view(a, slotA, 0), view(b, slotB, 1), a.depth);
+    return mma(view(a, slotA, 0), view(b, slotB, 1), sums, a.depth);
   if (!instruction_) {
     // Unrolling hides the latency of shared memory, up to the point where the code gets large.
     int64_t most = std::max<int64_t>(512 / sums_.count(Layout::Owner::Register), 1);
@@ -125,15 +122,41 @@ Value MatrixUnit::multiply(const SharedTile &a, const SizeExpr &slotA, const Sha
     })[0];
   }
   for (int64_t k = 0; k < a.depth; k += instruction_->k) {
-    auto read = [&](const SharedTile &tile, const SizeExpr &slot, int side) {
-      Layout layout = operandLayout(side);
-      return b_.load(layout, tile.buffer,
-                     tile.offset(slot, tileIndex(layout, 0), tileIndex(layout, 1) + k), {}, true);
-    };
-    Value lhs = read(a, slotA, 0), rhs = read(b, slotB, 1);
-    sums = mma(lhs, rhs, instruction_->k);
+    Value lhs = read(a, slotA, 0, k), rhs = read(b, slotB, 1, k);
+    sums = mma(lhs, rhs, sums, instruction_->k);
   }
   return sums;
+}
+
+bool MatrixUnit::takesSumsOf(const MatrixUnit &other) const {
+  auto threadDigits = [](Layout layout) {
+    std::erase_if(layout.digits,
+                  [](const Layout::Digit &x) { return x.owner != Layout::Owner::Thread; });
+    return layout;
+  };
+  return instruction_ && threadDigits(operandLayout(0)) == threadDigits(other.sums());
+}
+
+Value MatrixUnit::multiply(Value a, const SharedTile &b, const SizeExpr &slotB, Value sums) const {
+  if (isAsynchronous())
+    return mma(b_.relayout(a, operandLayout(0, b.depth / instruction_->k)), view(b, slotB, 1), sums,
+               b.depth);
+  for (int64_t k = 0; k < b.depth; k += instruction_->k) {
+    Value lhs = b_.relayout(a, operandLayout(0), k);
+    sums = mma(lhs, read(b, slotB, 1, k), sums, instruction_->k);
+  }
+  return sums;
+}
+
+Value MatrixUnit::read(const SharedTile &tile, const SizeExpr &slot, int side, int64_t k) const {
+  Layout layout = operandLayout(side);
+  return b_.load(layout, tile.buffer,
+                 tile.offset(slot, tileIndex(layout, 0), tileIndex(layout, 1) + k), {},
+                 /*matrix=*/true);
+}
+
+Value MatrixUnit::mma(Value a, Value b, Value sums, int64_t depth) const {
+  return tile::MmaOp::create(b_, sums.getType(), instruction_->name, a, b, sums, depth);
 }
 
 Value MatrixUnit::finish(Value sums) const {

@@ -39,12 +39,19 @@ public:
   SharedTile allocate(int64_t rows, int64_t depth, int64_t slots, bool depthMajor) const;
   mlir::Value multiply(const SharedTile &a, const SizeExpr &slotA, const SharedTile &b,
                        const SizeExpr &slotB, mlir::Value sums) const;
+  /// Whether the sums of `other` are already in the threads that need them as this unit's A.
+  bool takesSumsOf(const MatrixUnit &other) const;
+  /// With such an A.
+  mlir::Value multiply(mlir::Value a, const SharedTile &b, const SizeExpr &slotB,
+                       mlir::Value sums) const;
   /// Makes the result of `multiply` usable.
   mlir::Value finish(mlir::Value sums) const;
 
 private:
-  /// For one instruction's depth. Side 0 is A.
-  Layout operandLayout(int side) const;
+  /// For the depth of `steps` instructions. Side 0 is A.
+  Layout operandLayout(int side, int64_t steps = 1) const;
+  mlir::Value read(const SharedTile &tile, const SizeExpr &slot, int side, int64_t k) const;
+  mlir::Value mma(mlir::Value a, mlir::Value b, mlir::Value sums, int64_t depth) const;
   mlir::Value view(const SharedTile &tile, const SizeExpr &slot, int side) const;
 
   KernelBuilder &b_;

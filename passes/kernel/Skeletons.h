@@ -9,6 +9,7 @@ void emitMap(KernelBuilder &builder);
 void emitReduce(KernelBuilder &builder);
 void emitCpuContraction(KernelBuilder &builder);
 void emitGpuContraction(KernelBuilder &builder);
+void emitGpuAttention(KernelBuilder &builder);
 
 /// The results of a map or a reduction, divided into tiles.
 ///

@@ -217,33 +217,37 @@ void StagingRing::meet(int64_t pending) {
   b_.sync(SyncKind::Barrier);
 }
 
-Tiles StagingRing::run(
-    const SizeExpr &steps, ValueRange initial, bool lags,
-    function_ref<Tiles(const SizeExpr &, const SizeExpr &, ValueRange)> consume) {
+void StagingRing::start(const SizeExpr &steps, bool lags) {
   steps_ = steps;
-  bool refills = !provablyAtMost(steps, slots_);
-  bool overlaps = lags && (!refills || slots_ > 2);
-  int64_t ahead = refills ? slots_ - (overlaps ? 1 : 0) : steps.asConstant().value_or(slots_);
-  b_.loop(ahead, "step", [&](const SizeExpr &step) { put(step, fetch(step)); });
-  meet(refills ? ahead - 1 : 0);
-  Tiles results = b_.loop(steps, "step", initial, [&](const SizeExpr &step, ValueRange values) {
+  lags_ = lags;
+  refills_ = !provablyAtMost(steps, slots_);
+  // A slot that a lagging product still reads cannot be refilled.
+  ahead_ = refills_ ? slots_ - (lags && slots_ > 2 ? 1 : 0) : steps.asConstant().value_or(slots_);
+  b_.loop(ahead_, "step", [&](const SizeExpr &step) { put(step, fetch(step)); });
+}
+
+Tiles StagingRing::run(
+    ValueRange initial,
+    function_ref<Tiles(const SizeExpr &, const SizeExpr &, ValueRange)> consume) {
+  meet(refills_ ? ahead_ - 1 : 0);
+  Tiles results = b_.loop(steps_, "step", initial, [&](const SizeExpr &step, ValueRange values) {
     // The loads for a later step are under way while this one is multiplied.
-    Tiles fetched = refills ? fetch(step + ahead) : Tiles();
+    Tiles fetched = refills_ ? fetch(step + ahead_) : Tiles();
     SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
     if (signals_)
       signal(SignalKind::Wait, slot, mod(floorDiv(step, slots_), 2));
     Tiles next = consume(step, slot, values);
-    if (!refills)
+    if (!refills_)
       return next;
-    if (lags)
-      b_.sync(SyncKind::WaitProducts, overlaps ? 1 : 0);
-    meet(std::max<int64_t>(ahead - 2, 0));
-    put(step + ahead, fetched);
-    if (ahead == 1)
+    if (lags_)
+      b_.sync(SyncKind::WaitProducts, slots_ - ahead_);
+    meet(std::max<int64_t>(ahead_ - 2, 0));
+    put(step + ahead_, fetched);
+    if (ahead_ == 1)
       meet(0);
     return next;
   });
-  if (refills && uses(Policy::AsyncCopy)) // The last copies write zeros, but they do write.
+  if (refills_ && uses(Policy::AsyncCopy)) // The last copies write zeros, but they do write.
     b_.sync(SyncKind::WaitCopies, 0);
   return results;
 }

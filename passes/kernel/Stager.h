@@ -62,9 +62,10 @@ public:
   StagingRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::SmallVector<Stager *> operands,
               int64_t slots, PlaceOf placeOf);
 
-  /// Calls `consume` for each step with the slot that holds it. If `lags`, the products that it
-  /// starts may go on until the next call has returned.
-  Tiles run(const SizeExpr &steps, mlir::ValueRange initial, bool lags,
+  /// Orders the first steps. If `lags`, a step's products may go on until the next has started.
+  void start(const SizeExpr &steps, bool lags);
+  /// Calls `consume` for each step, with the slot that holds it.
+  Tiles run(mlir::ValueRange initial,
             llvm::function_ref<Tiles(const SizeExpr &step, const SizeExpr &slot, mlir::ValueRange)>
                 consume);
 
@@ -83,6 +84,9 @@ private:
   int64_t slots_;
   PlaceOf placeOf_;
   SizeExpr steps_;
+  bool lags_ = false, refills_ = true;
+  /// How many steps are ordered before they are used.
+  int64_t ahead_ = 0;
   /// One for each slot, which says that its boxes have arrived.
   mlir::Value signals_;
 };

@@ -10,6 +10,9 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
+/// Longer queries or values would not fit one block.
+constexpr int64_t kLongestFusedHead = 128;
+
 using LoopOf = function_ref<AffineExpr(int)>;
 
 Value multiplyAndSum(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
@@ -189,6 +192,19 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
   const Laid &query = context.inputs[0], &key = context.inputs[1], &value = context.inputs[2];
   size_t rank = query.shape.size();
+  auto isShort = [](const SizeExpr &length) {
+    return provablyAtMost(1, length) && length.isConstant() &&
+           length.constantTerm() <= kLongestFusedHead;
+  };
+  if (b.chip().isGpu() && !context.elementType.isF64() && isShort(query.shape.back()) &&
+      isShort(value.shape.back())) {
+    auto dense = llvm::map_to_vector(
+        context.inputs, [&](const Laid &input) { return b.arrange(input, rowMajor(rank)).tensor; });
+    Value sums = plan::AttentionOp::create(
+        b, plan::getTensorType(context.shape, b.getF32Type()), dense[0], dense[1], dense[2],
+        dense.size() > 3 ? dense[3] : nullptr, b.getF64FloatAttr(op.getScale()));
+    return narrowTo(b, {sums, rowMajor(rank), context.shape}, context.elementType);
+  }
   AxisOrder swapped = rowMajor(rank);
   std::swap(swapped[rank - 2], swapped[rank - 1]);
   SizeList swappedShape = key.shape;
@@ -197,7 +213,11 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
   llvm::append_range(terms, llvm::drop_begin(context.inputs, 3));
   Laid scores = b.map(terms, [&](ValueRange x) {
     Value scaled = arith::MulFOp::create(b, x[0], b.scalar(x[0].getType(), op.getScale()));
-    return x.size() == 1 ? scaled : arith::AddFOp::create(b, scaled, b.widen(x[1]));
+    if (x.size() == 1)
+      return scaled;
+    // This rounding must stay: it lets a huge finite mask swallow the scores.
+    Value biased = arith::AddFOp::create(b, scaled, b.widen(x[1]));
+    return b.createOrFold<arith::TruncFOp>(context.elementType, biased);
   });
   Laid weights = narrowTo(b, buildSoftmax(b, scores, rank - 1, false), context.elementType);
   return narrowTo(b, buildDot(b, weights, value), context.elementType);

@@ -26,7 +26,7 @@ public:
     SmallVector<Tuple> rows = combineRegisters();
     int64_t weight = 1, wave = b_.chip.waveSize;
     for (const Layout::Digit &digit : layout_.digits) {
-      if (digit.owner != Owner::Thread)
+      if (digit.owner != Owner::Thread || op_.getWithinThreads())
         continue;
       int64_t end = weight * digit.size;
       if (digit.axis == 1 && (!llvm::isPowerOf2_64(weight) || !llvm::isPowerOf2_64(end)))
