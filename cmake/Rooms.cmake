@@ -31,3 +31,14 @@ macro(hotshape_add_subfolders)
     add_subdirectory(${subfolder})
   endforeach()
 endmacro()
+
+# hotshape_python_tests(NAME): the test `NAME-python`, which runs pytest on the current folder. It
+# takes the Python that scripts/setup installs, or else the first in PATH.
+function(hotshape_python_tests name)
+  find_program(HOTSHAPE_PYTHON python3 HINTS "$ENV{XDG_CACHE_HOME}/hotshape-build/venv/bin"
+               "$ENV{HOME}/.cache/hotshape-build/venv/bin" NO_CACHE)
+  add_test(NAME ${name}-python
+           COMMAND "${HOTSHAPE_PYTHON}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(${name}-python PROPERTIES ENVIRONMENT
+                       "HOTSHAPE_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endfunction()

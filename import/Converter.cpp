@@ -39,9 +39,13 @@ void checkCount(std::string_view name, int64_t value, int64_t least) {
 const ConverterTable &allConverters() {
   static const ConverterTable kAll = [] {
     ConverterTable table;
-    for (auto family : {activationConverters, attentionConverters, elementwiseConverters,
-                        generatorConverters, indexingConverters, normalizationConverters,
-                        productConverters, reductionConverters, shapeConverters, windowConverters})
+    for (auto family : {activationConverters,  attentionConverters, controlFlowConverters,
+                        elementwiseConverters, generatorConverters, indexingConverters,
+                        lossConverters,        microsoftConverters, normalizationConverters,
+                        orderingConverters,    productConverters,   quantizationConverters,
+                        recurrentConverters,   reductionConverters, resamplingConverters,
+                        scatterConverters,     sequenceConverters,  shapeConverters,
+                        signalConverters,      windowConverters})
       table.merge(family());
     return table;
   }();

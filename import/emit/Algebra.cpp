@@ -64,6 +64,10 @@ Value widen(Value value) {
                                                              : value;
 }
 
+Value asFloat(Value value) {
+  return isFloat(value.type()) ? widen(value) : cast(value, ElementType::F64);
+}
+
 Value filled(Value like, const Sizes &shape, const Operand &fill) {
   return broadcast(fill.materialize(like.emitter(), like.type()), shape);
 }
@@ -206,11 +210,17 @@ Value reverse(Value value, int64_t axis) {
 }
 
 Values split(Value value, int64_t axis, int64_t parts) {
-  SizeExpr length = floorDiv(value.size(axis), parts);
-  value.emitter().unify(value.size(axis), length * parts);
+  return split(value, axis, Sizes(parts, floorDiv(value.size(axis), parts)));
+}
+
+Values split(Value value, int64_t axis, const Sizes &lengths) {
+  value = conform(value, axis, std::accumulate(lengths.begin(), lengths.end(), SizeExpr()));
   Values pieces;
-  for (int64_t part = 0; part < parts; ++part)
-    pieces.push_back(slice(value, axis, length * part, length));
+  SizeExpr start = 0;
+  for (const SizeExpr &length : lengths) {
+    pieces.push_back(slice(value, axis, start, length));
+    start = start + length;
+  }
   return pieces;
 }
 
@@ -317,9 +327,25 @@ Value reduceAway(Reduction kind, Value value, int64_t axis) {
   return squeeze(reduce(kind, value, {axis}), {axis});
 }
 
-Value softmax(Value value, int64_t axis, bool logarithm) {
+Value logSumExp(Value value, const Ints &axes) {
+  value = asFloat(value);
+  Value greatest = reduce(Reduction::Max, value, axes);
+  Value shift = where(apply(Kind::IsInf, {greatest}), 0, greatest);
+  return log(reduce(Reduction::Sum, exp(value - shift), axes)) + shift;
+}
+
+Value softmax(Value value, int64_t axis) {
   axis = value.axis(axis);
-  return value.emitter().create<hs::SoftmaxOp>(value.ir(), axis, logarithm);
+  return value.emitter().create<hs::SoftmaxOp>(value.ir(), axis, /*log=*/false);
+}
+
+// The greatest term, 1, is kept out of the sum, so that a result near 0 keeps its digits.
+Value logSoftmax(Value value, int64_t axis) {
+  Value shifted = widen(value) - reduce(Reduction::Max, widen(value), {axis});
+  Value isGreatest = equal(shifted, 0);
+  Value ties = reduce(Reduction::Sum, cast(isGreatest, shifted.type()), {axis}) - 1;
+  Value others = reduce(Reduction::Sum, where(isGreatest, 0, exp(shifted)), {axis});
+  return cast(shifted - apply(Kind::Log1p, {others + ties}), value.type());
 }
 
 Value normalize(hs::NormalizeKind kind, Value value, const Ints &axes, double epsilon) {

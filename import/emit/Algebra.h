@@ -36,6 +36,8 @@ Value apply(Kind kind, std::initializer_list<Operand> operands);
 Value cast(Value value, ElementType type);
 /// f16 and bf16 become f32, so that a formula of several ops rounds once.
 Value widen(Value value);
+/// As `widen`, and integers become f64.
+Value asFloat(Value value);
 /// A tensor with the element type of `like`.
 Value filled(Value like, const Sizes &shape, const Operand &fill);
 Value clamp(Value value, const Operand &least, const Operand &greatest);
@@ -109,6 +111,7 @@ Value pick(Value value, int64_t axis, const SizeExpr &index);
 Value reverse(Value value, int64_t axis);
 /// Cuts an axis into equal parts.
 Values split(Value value, int64_t axis, int64_t parts);
+Values split(Value value, int64_t axis, const Sizes &lengths);
 /// Repeats each slice along an axis in place: a, a, b, b.
 Value repeat(Value value, int64_t axis, const SizeExpr &times);
 Value concat(const Values &parts, int64_t axis);
@@ -131,7 +134,9 @@ Value matmul(Value lhs, Value rhs);
 Value reduce(Reduction kind, Value value, const Ints &axes);
 /// The axis goes away.
 Value reduceAway(Reduction kind, Value value, int64_t axis);
-Value softmax(Value value, int64_t axis, bool logarithm = false);
+Value logSumExp(Value value, const Ints &axes);
+Value softmax(Value value, int64_t axis);
+Value logSoftmax(Value value, int64_t axis);
 Value normalize(hs::NormalizeKind kind, Value value, const Ints &axes, double epsilon);
 
 } // namespace hotshape::onnx

@@ -98,7 +98,13 @@ void Emitter::enterNode(llvm::StringRef op, llvm::StringRef name) {
 Value Emitter::adopt(mlir::Value ir) {
   if (++opCount_ > hs::kMaxOps)
     throw LimitExceeded("it needs more ops than the limit of " + std::to_string(hs::kMaxOps));
-  return {*this, foldConstant(ir)};
+  Value value(*this, foldConstant(ir));
+  fractions_.observe(value.ir());
+  // Back in i64, the dialect's own folders take over again.
+  std::optional<Sizes> whole = fractions_.wholeValues(value.ir());
+  if (whole && value.type() == ElementType::I64 && value.rank() <= 1)
+    return value.rank() == 0 ? size(whole->front()) : sizes(*whole);
+  return value;
 }
 
 mlir::Value Emitter::foldConstant(mlir::Value ir) {

@@ -3,6 +3,7 @@
 
 #include "dialects/hs/Builders.h"
 #include "hotshape/error.h"
+#include "import/emit/Fractions.h"
 
 #include <set>
 
@@ -105,6 +106,7 @@ public:
   /// The size that two axes broadcast to.
   SizeExpr broadcastSize(const SizeExpr &lhs, const SizeExpr &rhs);
   const SizeFacts &learnedFacts() const { return learned_; }
+  const FractionTracker &fractions() const { return fractions_; }
 
   /// While above 0, ops may belong to a branch that is not taken, so nothing can be required.
   int speculation = 0;
@@ -118,6 +120,7 @@ private:
   std::string node_;
   SizeFacts known_, learned_;
   std::set<SizeCondition> required_;
+  FractionTracker fractions_;
   int64_t opCount_ = 0;
 };
 

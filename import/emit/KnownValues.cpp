@@ -42,6 +42,8 @@ std::optional<Tensor> constantOf(Value value) {
 }
 
 std::optional<Sizes> sizesOf(Value value) {
+  if (std::optional<Sizes> whole = value.emitter().fractions().wholeValues(value.ir()))
+    return whole;
   if (isFloat(value.type()))
     return std::nullopt;
   if (std::optional<hs::SizeList> sizes = hs::getKnownSizes(value.ir()))

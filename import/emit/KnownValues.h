@@ -16,7 +16,7 @@ public:
 
 /// The elements of a literal.
 std::optional<Tensor> constantOf(Value value);
-/// Integer or bool elements that follow from constants and sizes alone.
+/// Whole elements that follow from constants and sizes alone.
 std::optional<Sizes> sizesOf(Value value);
 /// The small inputs on whose elements the value depends, if it depends on no other data.
 std::vector<unsigned> findDecidingInputs(Value value);

@@ -104,7 +104,7 @@ Value activate(std::string_view name, Value x, std::optional<double> alpha,
   auto fallback = [&](size_t index) {
     return index < activation.parameters.size() ? activation.parameters[index].second : 0;
   };
-  Value wide = activation.isOneOp ? x : isFloat(x.type()) ? widen(x) : cast(x, ElementType::F64);
+  Value wide = activation.isOneOp ? x : asFloat(x);
   return cast(activation.formula(wide, alpha.value_or(fallback(0)), beta.value_or(fallback(1))),
               x.type());
 }

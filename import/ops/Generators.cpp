@@ -33,6 +33,10 @@ Value convertConstantOfShape(const Call &call) {
 }
 
 SizeExpr rangeLength(Value start, Value limit, Value delta) {
+  if (isFloat(start.type()) && (sizesOf(start) || sizesOf(limit))) { // One is a dynamic size.
+    Value length = apply(Kind::Ceil, {(limit - start) / delta});
+    return max(knownSize(cast(length, ElementType::I64), "length"), 0);
+  }
   if (isFloat(start.type())) {
     double span = knownFloat(limit, "limit") - knownFloat(start, "start");
     double step = knownFloat(delta, "delta");

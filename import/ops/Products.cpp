@@ -147,7 +147,7 @@ Value convertGemm(const Call &call) {
   auto scaled = [&](Value term, double factor) {
     if (alpha == 1 && beta == 1)
       return term;
-    return (isFloat(term.type()) ? widen(term) : cast(term, ElementType::F64)) * factor;
+    return asFloat(term) * factor;
   };
   Value sum = scaled(y, alpha);
   if (call.optional(2) && beta != 0)

@@ -6,8 +6,6 @@ namespace {
 
 using Formula = Value (*)(Value x, const Ints &axes);
 
-Value asFloat(Value x) { return isFloat(x.type()) ? widen(x) : cast(x, ElementType::F64); }
-
 template <Reduction kKind>
 Value plain(Value x, const Ints &axes) {
   // The product of a shape is a size.
@@ -22,13 +20,6 @@ Value l1(Value x, const Ints &axes) { return sum(abs(x), axes); }
 Value sumSquare(Value x, const Ints &axes) { return sum(widen(x) * widen(x), axes); }
 Value l2(Value x, const Ints &axes) { return sqrt(sumSquare(asFloat(x), axes)); }
 Value logSum(Value x, const Ints &axes) { return log(sum(asFloat(x), axes)); }
-
-Value logSumExp(Value x, const Ints &axes) {
-  x = asFloat(x);
-  Value greatest = reduce(Reduction::Max, x, axes);
-  Value shift = where(apply(Kind::IsInf, {greatest}), 0, greatest);
-  return log(sum(exp(x - shift), axes)) + shift;
-}
 
 template <Formula kFormula>
 Value reduction(const Call &call) {
@@ -70,9 +61,6 @@ Value alongRows(const Call &call) {
   return reshape(kFormula(rows, axis), x.shape());
 }
 
-Value plainSoftmax(Value x, int64_t axis) { return softmax(x, axis); }
-Value logSoftmax(Value x, int64_t axis) { return softmax(x, axis, true); }
-
 Value hardmax(Value x, int64_t axis) {
   Value first = x.emitter().create<hs::ArgMaxOp>(x.ir(), axis, false);
   return cast(equal(positions(x, axis), first), x.type());
@@ -99,7 +87,7 @@ ConverterTable reductionConverters() {
       {"ReduceProd", reduction<plain<Reduction::Prod>>},
       {"ReduceSum", reduction<sum>},
       {"ReduceSumSquare", reduction<sumSquare>},
-      {"Softmax", alongRows<plainSoftmax>},
+      {"Softmax", alongRows<softmax>},
   };
 }
 

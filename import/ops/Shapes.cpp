@@ -1,8 +1,6 @@
 // Ops that read a shape or give the same elements another.
 #include "import/Converter.h"
 
-#include <numeric>
-
 namespace hotshape::onnx {
 namespace {
 
@@ -107,20 +105,12 @@ Values convertSplit(const Call &call) {
     return split(x, axis, parts);
   if (lengths.empty()) {
     check(call.integer("num_outputs") == parts, "num_outputs is not the number of its outputs");
-    SizeExpr chunk = ceilDiv(x.size(axis), parts);
+    SizeExpr chunk = ceilDiv(x.size(axis), parts), size = x.size(axis);
     for (int64_t part = 0; part < parts; ++part)
-      lengths.push_back(min(chunk, max(x.size(axis) - chunk * part, 0)));
-  } else {
-    call.emitter().unify(x.size(axis), std::accumulate(lengths.begin(), lengths.end(), SizeExpr()));
+      lengths.push_back(min(chunk * (part + 1), size) - min(chunk * part, size));
   }
   check(std::ssize(lengths) == parts, "it needs one length per output");
-  Values pieces;
-  SizeExpr start = 0;
-  for (const SizeExpr &length : lengths) {
-    pieces.push_back(slice(x, axis, start, length));
-    start = start + length;
-  }
-  return pieces;
+  return split(x, axis, lengths);
 }
 
 Value convertDepthToSpace(const Call &call) {

@@ -1,0 +1,47 @@
+"""The results of a side-by-side benchmark, as Markdown."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """One piece of work. Times are in microseconds."""
+
+    work: str
+    ours: float
+    peers: dict[str, float]
+    flops: float = 0
+
+    @property
+    def ratio(self) -> float:
+        """The fastest peer's time over ours, so above 1 we are faster."""
+        return min(self.peers.values()) / self.ours
+
+
+def format_time(microseconds: float) -> str:
+    if microseconds < 1e3:
+        return f"{microseconds:.3g} µs" if microseconds < 100 else f"{microseconds:.0f} µs"
+    return f"{microseconds / 1e3:.4g} ms" if microseconds < 1e6 else f"{microseconds / 1e6:.3g} s"
+
+
+def format_table(title: str, rows: Sequence[Row]) -> str:
+    peers = list(dict.fromkeys(peer for row in rows for peer in row.peers))
+
+    def cell(row: Row, time: float | None) -> str:
+        if time is None:
+            return ""
+        rate = f" ({row.flops / time / 1e3:,.0f} GFLOP/s)" if row.flops else ""
+        return format_time(time) + rate
+
+    lines = [["Work", "Hotshape", *peers, "Ratio"], ["---"] + ["---:"] * (len(peers) + 2)]
+    for row in rows:
+        times = [row.ours, *map(row.peers.get, peers)]
+        lines.append([row.work, *(cell(row, time) for time in times), f"{row.ratio:.2f}x"])
+    text = f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    if len(rows) > 1:
+        ratios = [row.ratio for row in rows]
+        mean = statistics.geometric_mean(ratios)
+        text += f"\nGeometric mean {mean:.2f}x, least {min(ratios):.2f}x.\n"
+    return text

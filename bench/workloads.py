@@ -1,0 +1,170 @@
+"""What the benchmarks run: ONNX models with dynamic sizes, their inputs, and NumPy's version."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import models
+import numpy as np
+import onnx
+from command import Array
+from onnx import helper
+
+Shapes = dict[str, Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    # Gives the model's path. It may write the model into the folder that it is given.
+    write_model: Callable[[Path], Path]
+    make_inputs: Callable[[], models.Arrays]
+    # Takes the output to fill, then the inputs.
+    numpy: Callable[..., object] | None = None
+    flops: float = 0
+
+
+def random_inputs(shapes: Shapes, dtype: str) -> models.Arrays:
+    random = np.random.default_rng(0)
+    return {
+        name: random.standard_normal(shape, np.float32).astype(dtype)
+        for name, shape in shapes.items()
+    }
+
+
+def write_graph(
+    nodes: list[onnx.NodeProto], inputs: dict[str, list[str]], dtype: str, folder: Path
+) -> Path:
+    """The inputs have named axes, and the output is `y`."""
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    graph = helper.make_graph(
+        nodes,
+        "workload",
+        [helper.make_tensor_value_info(name, element, axes) for name, axes in inputs.items()],
+        [onnx.ValueInfoProto(name="y")],
+    )
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def gemm(m: int, n: int, k: int, transposes: str = "NN", dtype: str = "float32") -> Workload:
+    """Both matrices are inputs, so nobody packs one in advance."""
+    flip_a, flip_b = (letter == "T" for letter in transposes)
+    axes = {"a": ["k", "m"] if flip_a else ["m", "k"], "b": ["n", "k"] if flip_b else ["k", "n"]}
+    sizes = {"m": m, "n": n, "k": k}
+    node = helper.make_node("Gemm", ["a", "b"], ["y"], transA=int(flip_a), transB=int(flip_b))
+    return Workload(
+        f"GEMM {m}x{n}x{k} {transposes} {dtype.replace('float', 'f')}",
+        partial(write_graph, [node], axes, dtype),
+        partial(random_inputs, {name: [sizes[a] for a in axes[name]] for name in axes}, dtype),
+        lambda out, a, b: np.matmul(a.T if flip_a else a, b.T if flip_b else b, out=out),
+        2.0 * m * n * k,
+    )
+
+
+def _softmax(out: Array, x: Array, axis: int) -> None:
+    np.exp(np.subtract(x, x.max(axis, keepdims=True), out=out), out=out)
+    out /= out.sum(axis, keepdims=True)
+
+
+def _layer_norm(out: Array, x: Array, scale: Array, bias: Array, axis: int) -> None:
+    axes = tuple(range(axis, x.ndim))
+    np.subtract(x, x.mean(axes, keepdims=True), out=out)
+    out /= np.sqrt(np.square(out).mean(axes, keepdims=True) + 1e-5)
+    out *= scale
+    out += bias
+
+
+def reduction(kind: str, shape: Sequence[int], axis: int) -> Workload:
+    """A layer norm covers `axis` and all that follow, as in ONNX."""
+    names = [f"d{index}" for index in range(len(shape))]
+    axes, shapes = {"x": names}, {"x": shape}
+    if kind == "layer norm":
+        axes |= {"scale": names[axis:], "bias": names[axis:]}
+        shapes |= {"scale": shape[axis:], "bias": shape[axis:]}
+    node = partial(helper.make_node, inputs=list(axes), outputs=["y"])
+    formulas: dict[str, tuple[list[onnx.NodeProto], Callable[..., object]]] = {
+        "argmax": ([node("ArgMax", axis=axis, keepdims=0)], lambda y, x: x.argmax(axis, out=y)),
+        "max": ([node("ReduceMax", axes=[axis], keepdims=0)], lambda y, x: x.max(axis, out=y)),
+        "sum": (
+            [
+                helper.make_node("Constant", [], ["axes"], value_ints=[axis]),
+                node("ReduceSum", inputs=["x", "axes"], keepdims=0),
+            ],
+            lambda y, x: x.sum(axis, out=y),
+        ),
+        "softmax": ([node("Softmax", axis=axis)], partial(_softmax, axis=axis)),
+        "layer norm": ([node("LayerNormalization", axis=axis)], partial(_layer_norm, axis=axis)),
+    }
+    nodes, formula = formulas[kind]
+    return Workload(
+        f"{kind} {'x'.join(map(str, shape))} axis {axis}",
+        partial(write_graph, nodes, axes, "float32"),
+        partial(random_inputs, shapes, "float32"),
+        formula,
+    )
+
+
+def real_models() -> Iterator[Workload]:
+    for batch in (1, 8):
+        inputs = partial(models.resnet50_inputs, batch)
+        yield Workload(f"ResNet-50 batch {batch}", lambda _: models.resnet50(), inputs)
+    for batch, length in ((1, 32), (8, 128)):
+        inputs = partial(models.minilm_inputs, batch, length)
+        yield Workload(f"MiniLM {batch}x{length}", lambda _: models.minilm(), inputs)
+
+
+def headline() -> Iterator[Workload]:
+    yield gemm(1023, 1023, 1023)
+    yield from real_models()
+
+
+def large_gemms() -> Iterator[Workload]:
+    for dtype, (m, n, k), transposes in itertools.product(
+        ("float32", "float64"),
+        ((1023, 1023, 1023), (2048, 1000, 3000), (3840, 4096, 4096)),
+        ("NN", "NT", "TN", "TT"),
+    ):
+        yield gemm(m, n, k, transposes, dtype)
+
+
+def small_gemms() -> Iterator[Workload]:
+    yield from (gemm(size, size, size) for size in (16, 64, 127, 256))
+    yield from (gemm(81, 71, 58, transposes) for transposes in ("NN", "NT", "TN", "TT"))
+    for m, n, k in ((27, 50176, 1), (16, 4096, 4096), (1, 4096, 4096), (4096, 1, 4096)):
+        yield gemm(m, n, k)
+    yield from (gemm(4096, 16, 512), gemm(35, 8457, 1760, "TN"), gemm(64, 64, 50000, "NT"))
+
+
+def sample_geometries(file: Path, count: int = 40) -> Iterator[Workload]:
+    """Evenly spaced ones, by work, of those under 2 GFLOP. Leading dimensions are not padded."""
+    problems = set()
+    for line in file.read_text(encoding="utf-8-sig").split():
+        field = {key: int(value) for key, value in re.findall(r"([A-Za-z]+)(\d+)", line)}
+        m, n, k = field["m"], field["n"], field["k"]
+        transposes = "NT"[field["tA"]] + "NT"[field["tB"]]
+        if field["colMaj"]:  # Row-major, it is the product of the same two in the other order.
+            m, n, transposes = n, m, transposes[::-1]
+        if m * n * k < 1e9:
+            problems.add((m * n * k, m, n, k, transposes))
+    for _, m, n, k, transposes in sorted(problems)[:: max(len(problems) // count, 1)]:
+        yield gemm(m, n, k, transposes)
+
+
+def reductions() -> Iterator[Workload]:
+    for kind in ("argmax", "max", "sum", "softmax", "layer norm"):
+        for shape in ((64, 128256), (4096, 4096), (16384, 768), (32, 256, 49)):
+            yield from (reduction(kind, shape, axis) for axis in range(len(shape)))
+
+
+SUITES: dict[str, Callable[[], Iterator[Workload]]] = {
+    "headline": headline,
+    "gemm": large_gemms,
+    "small-gemm": small_gemms,
+    "reductions": reductions,
+    "models": real_models,
+}

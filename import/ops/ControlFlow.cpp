@@ -1,0 +1,145 @@
+// Branches and loops, which are resolved during the import.
+#include "import/ops/ControlFlow.h"
+
+#include "import/Converter.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace hotshape::onnx {
+namespace {
+
+constexpr int64_t kMaxSteps = 4096;
+
+Values convertIf(const Call &call) {
+  Value condition = call.input(0);
+  std::optional<Sizes> known = sizesOf(condition);
+  bool isDecided =
+      known && known->size() == 1 && call.emitter().simplify(known->front()).isConstant();
+  if (isDecided || !findDecidingInputs(condition).empty())
+    return call.expand(
+        call.graph(knownInt(condition, "condition") != 0 ? "then_branch" : "else_branch"), {});
+
+  llvm::SaveAndRestore speculation(call.emitter().speculation, call.emitter().speculation + 1);
+  Values results = call.expand(call.graph("then_branch"), {});
+  Values others = call.expand(call.graph("else_branch"), {});
+  check(results.size() == others.size(), "its branches differ in their number of outputs");
+  for (auto [result, other] : llvm::zip(results, others)) {
+    check(result.tensorType() == other.tensorType(),
+          "its condition is known only at call time, so its branches must give the same types, "
+          "but they give " +
+              result.tensorType().str() + " and " + other.tensorType().str());
+    result = where(reshape(condition, {}), result, other);
+  }
+  return results;
+}
+
+/// The values that a body carries from step to step, and those that it gives at each.
+struct Unrolled {
+  Values carried;
+  std::vector<Values> scanned;
+
+  Unrolled(llvm::ArrayRef<Value> initial, size_t outputs) : carried(initial) {
+    check(outputs >= initial.size(), "its body gives too few outputs");
+    scanned.resize(outputs - initial.size());
+  }
+
+  void record(llvm::ArrayRef<Value> results) {
+    carried = results.take_front(carried.size()).vec();
+    for (auto [steps, result] : llvm::zip(scanned, results.drop_front(carried.size())))
+      steps.push_back(result);
+  }
+};
+
+Values convertLoop(const Call &call) {
+  const Graph &body = call.graph("body");
+  check(call.inputs().size() >= 2 && !body.outputs.empty(),
+        "its body or its inputs are incomplete");
+  Emitter &emitter = call.emitter();
+  int64_t limit = std::numeric_limits<int64_t>::max();
+  if (call.optional(0))
+    limit = knownInt(call.input(0), "trip count");
+  if (!call.optional(1))
+    stepsToUnroll(limit);
+  Unrolled loop(llvm::ArrayRef(call.inputs()).drop_front(2), body.outputs.size() - 1);
+  Value condition = call.optional(1) ? call.input(1) : emitter.scalar(ElementType::Bool, 1);
+  for (int64_t step = 0; step < limit; ++step) {
+    if (call.optional(1) && knownInt(condition, "condition") == 0)
+      break;
+    stepsToUnroll(step + 1);
+    Values arguments = {emitter.size(step), condition};
+    llvm::append_range(arguments, loop.carried);
+    Values results = call.expand(body, arguments);
+    condition = results.front();
+    loop.record(llvm::ArrayRef(results).drop_front());
+  }
+  for (const Values &steps : loop.scanned) {
+    check(!steps.empty(), "it takes no step, so the shapes of its scan outputs are unknown");
+    loop.carried.push_back(stack(steps, 0));
+  }
+  return loop.carried;
+}
+
+Values scan(const Call &call, llvm::ArrayRef<Value> inputs) {
+  const Graph &body = call.graph("body");
+  int64_t count = call.positive("num_scan_inputs");
+  check(count <= std::ssize(inputs), "num_scan_inputs is more than it has inputs");
+  auto entry = [&](std::string_view list, size_t index) {
+    Ints values = call.ints(list);
+    return index < values.size() ? values[index] : 0;
+  };
+  Values sources;
+  for (auto [index, input] : llvm::enumerate(inputs.take_back(count))) {
+    Value source = moveAxis(input, entry("scan_input_axes", index), 0);
+    if (index > 0)
+      source = conform(source, 0, sources.front().size(0));
+    bool isBackwards =
+        entry("scan_input_directions", index) != 0 || entry("directions", index) != 0;
+    sources.push_back(isBackwards ? reverse(source, 0) : source);
+  }
+  Unrolled loop(inputs.drop_back(count), body.outputs.size());
+  for (int64_t step : llvm::seq(stepsToUnroll(sources.front().size(0)))) {
+    Values arguments = loop.carried;
+    for (Value source : sources)
+      arguments.push_back(pick(source, 0, step));
+    loop.record(call.expand(body, arguments));
+  }
+  for (auto [index, steps] : llvm::enumerate(loop.scanned)) {
+    if (entry("scan_output_directions", index) != 0)
+      std::ranges::reverse(steps);
+    loop.carried.push_back(stack(steps, entry("scan_output_axes", index)));
+  }
+  return loop.carried;
+}
+
+/// Opset 8 scans each entry of a leading batch axis on its own.
+Values convertScan(const Call &call) {
+  if (call.opset() > 8)
+    return scan(call, call.inputs());
+  check(!call.optional(0), "sequence lengths are not supported");
+  Unrolled batch({}, call.graph("body").outputs.size());
+  for (int64_t entry : llvm::seq(stepsToUnroll(call.input(1).size(0)))) {
+    Values inputs;
+    for (Value input : llvm::drop_begin(call.inputs()))
+      inputs.push_back(pick(input, 0, entry));
+    batch.record(scan(call, inputs));
+  }
+  for (const Values &entries : batch.scanned)
+    batch.carried.push_back(stack(entries, 0));
+  return batch.carried;
+}
+
+} // namespace
+
+int64_t stepsToUnroll(const SizeExpr &steps) {
+  check(steps.isConstant(),
+        "loops are unrolled, so its number of steps, " + steps.str() + ", must be fixed");
+  check(steps.constantTerm() <= kMaxSteps,
+        "loops are unrolled, and it takes more steps than the limit of " + llvm::Twine(kMaxSteps));
+  return std::max<int64_t>(steps.constantTerm(), 0);
+}
+
+ConverterTable controlFlowConverters() {
+  return {{"If", convertIf}, {"Loop", convertLoop}, {"Scan", convertScan}};
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,126 @@
+// Quantised ops. Products of 8-bit integers are summed exactly, in i32.
+#include "import/ops/Windows.h"
+
+namespace hotshape::onnx {
+namespace {
+
+using enum ElementType;
+
+/// A scale or zero point, for the whole tensor, per index along an axis or per block along it.
+Value spreadOver(Value parameter, Value x, int64_t axis, int64_t block = 0) {
+  if (parameter.count() == 1)
+    return reshape(parameter, {});
+  if (block == 0)
+    return parameter.rank() == 1 ? alongAxis(parameter, axis, x.rank()) : parameter;
+  return gather(parameter, x.emitter().iota(x.size(axis)) / block, axis);
+}
+
+Value centred(Value x, Value zeroPoint, int64_t axis, int64_t block = 0) {
+  check(!isFloat(x.type()), "it expects integers, but got " + x.tensorType().str());
+  x = cast(x, I32);
+  return zeroPoint ? x - broadcast(cast(spreadOver(zeroPoint, x, axis, block), I32), x.shape()) : x;
+}
+
+/// Rounds halves to even, and saturates.
+Value quantize(Value steps, Value zeroPoint, ElementType type) {
+  Value rounded = widen(round(steps));
+  return cast(zeroPoint ? rounded + cast(zeroPoint, rounded.type()) : rounded, type);
+}
+
+Value convertQuantizeLinear(const Call &call) {
+  Value x = call.input(0), zeroPoint = call.optional(2);
+  auto spread = [&](Value parameter) {
+    return spreadOver(parameter, x, call.integer("axis", 1), call.integer("block_size", 0));
+  };
+  ElementType precision = call.elementType("precision", call.input(1).type());
+  Value steps = cast(x, precision) / cast(spread(call.input(1)), precision);
+  return quantize(steps, zeroPoint ? spread(zeroPoint) : Value(),
+                  zeroPoint ? zeroPoint.type() : call.elementType("output_dtype", U8));
+}
+
+Value convertDequantizeLinear(const Call &call) {
+  Value x = call.input(0);
+  int64_t axis = call.integer("axis", 1), block = call.integer("block_size", 0);
+  Value scale = widen(spreadOver(call.input(1), x, axis, block));
+  return cast(cast(centred(x, call.optional(2), axis, block), scale.type()) * scale,
+              call.elementType("output_dtype", call.input(1).type()));
+}
+
+Values quantizeDynamically(Value x) {
+  auto extreme = [&](Reduction kind) {
+    return reshape(reduce(kind, x, axisRange(0, x.rank())), {});
+  };
+  Value least = minimum(extreme(Reduction::Min), 0), greatest = maximum(extreme(Reduction::Max), 0);
+  Value scale = where(equal(least, greatest), 1, (greatest - least) / 255);
+  Value zeroPoint = quantize(-least / scale, {}, U8);
+  return {quantize(x / scale, zeroPoint, U8), scale, zeroPoint};
+}
+
+Value integerProduct(Value a, Value aZero, Value b, Value bZero) {
+  return matmul(centred(a, aZero, -2), centred(b, bZero, -1));
+}
+
+Value scaledProduct(Value sums, Value aScale, Value bScale) {
+  return cast(sums, F32) *
+         (widen(spreadOver(aScale, sums, -2)) * widen(spreadOver(bScale, sums, -1)));
+}
+
+Value requantize(Value x, Value scale, Value zeroPoint) {
+  return quantize(x / widen(reshape(scale, {})), reshape(zeroPoint, {}), zeroPoint.type());
+}
+
+Value convertMatMulInteger(const Call &call) {
+  return integerProduct(call.input(0), call.optional(2), call.input(1), call.optional(3));
+}
+
+Value convertQLinearMatMul(const Call &call) {
+  Value sums = integerProduct(call.input(0), call.input(2), call.input(3), call.input(5));
+  return requantize(scaledProduct(sums, call.input(1), call.input(4)), call.input(6),
+                    call.input(7));
+}
+
+Value convertConvInteger(const Call &call) {
+  return convolve(call, centred(call.input(0), call.optional(2), 1),
+                  centred(call.input(1), call.optional(3), 0), {});
+}
+
+Value convertQLinearConv(const Call &call) {
+  Value sums = convolve(call, centred(call.input(0), call.input(2), 1),
+                        centred(call.input(3), call.input(5), 0), call.optional(8));
+  Value scale = reshape(call.input(1), {}) * spreadOver(call.input(4), sums, 1);
+  return requantize(cast(sums, scale.type()) * scale, call.input(6), call.input(7));
+}
+
+Value convertMatMulIntegerToFloat(const Call &call) {
+  Value sums = integerProduct(call.input(0), call.optional(4), call.input(1), call.optional(5));
+  Value y = cast(scaledProduct(sums, call.input(2), call.input(3)), call.input(2).type());
+  return call.optional(6) ? y + call.input(6) : y;
+}
+
+Value convertDynamicQuantizeMatMul(const Call &call) {
+  Values a = quantizeDynamically(call.input(0));
+  Value y = scaledProduct(integerProduct(a[0], a[2], call.input(1), call.optional(3)), a[1],
+                          call.input(2));
+  return call.optional(4) ? y + call.input(4) : y;
+}
+
+} // namespace
+
+ConverterTable quantizationConverters() {
+  return {
+      {"ConvInteger", convertConvInteger},
+      {"DequantizeLinear", convertDequantizeLinear},
+      {"DynamicQuantizeLinear",
+       [](const Call &call) { return quantizeDynamically(call.input(0)); }},
+      {"MatMulInteger", convertMatMulInteger},
+      {"QLinearConv", convertQLinearConv},
+      {"QLinearMatMul", convertQLinearMatMul},
+      {"QuantizeLinear", convertQuantizeLinear},
+      {"com.microsoft.DequantizeLinear", convertDequantizeLinear},
+      {"com.microsoft.DynamicQuantizeMatMul", convertDynamicQuantizeMatMul},
+      {"com.microsoft.MatMulIntegerToFloat", convertMatMulIntegerToFloat},
+      {"com.microsoft.QuantizeLinear", convertQuantizeLinear},
+  };
+}
+
+} // namespace hotshape::onnx

@@ -1,0 +1,320 @@
+// Resizing, and sampling at given coordinates: gathers of neighbours, and their weighted sums.
+#include "core/Numbers.h"
+#include "import/Converter.h"
+
+#include <numeric>
+
+namespace hotshape::onnx {
+namespace {
+
+using enum ElementType;
+
+enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
+
+Interpolation interpolationOf(std::string_view mode) {
+  return mode == "nearest"          ? Interpolation::Nearest
+         : mode.ends_with("linear") ? Interpolation::Linear
+                                    : Interpolation::Cubic;
+}
+
+/// How many neighbours on each side have weight.
+int64_t radiusOf(Interpolation kind) { return kind == Interpolation::Cubic ? 2 : 1; }
+
+/// The weight of a neighbour at this distance. `a` is the parameter of Keys's cubic.
+Value weightAt(Value distance, Interpolation kind, double a) {
+  Value d = abs(distance);
+  if (kind == Interpolation::Linear)
+    return maximum(1 - d, 0);
+  return where(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
+               where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0));
+}
+
+Value restoreType(Value y, ElementType type) {
+  return cast(isFloat(y.type()) && !isFloat(type) ? round(y) : y, type);
+}
+
+//===--- Resize -------------------------------------------------------------------------------===//
+
+struct ResizedAxis {
+  int64_t axis;
+  SizeExpr size;
+  /// If absent, the ratio of the sizes.
+  std::optional<double> scale;
+  /// The region to crop to, as fractions of the axis.
+  Value from, to;
+};
+
+/// A float is a binary fraction, so the product is exact.
+SizeExpr scaledSize(const SizeExpr &size, double scale) {
+  constexpr int64_t kUnit = int64_t{1} << 32;
+  check(scale > 0 && scale < 0x1p20, "a scale is out of range");
+  if (size.isConstant()) // In f32, as exporters expect: 10 times 0.7 is 7.
+    return saturatingCast<int64_t>(static_cast<float>(size.constantTerm()) *
+                                   static_cast<float>(scale));
+  int64_t numerator = std::llround(scale * kUnit), common = std::gcd(numerator, kUnit);
+  // Half a step of f32 is added where the scale is no short fraction, to the same end.
+  if (kUnit / common > 1024)
+    return floorDiv(size * std::llround(scale * (1 + 0x1p-24) * kUnit), kUnit);
+  return floorDiv(size * (numerator / common), kUnit / common);
+}
+
+void keepAspectRatio(Value x, std::vector<ResizedAxis> &axes, bool isNotLarger) {
+  double scale = isNotLarger ? kInfinity : 0;
+  for (const ResizedAxis &resized : axes) {
+    check(resized.size.isConstant(), "keeping the aspect ratio needs fixed sizes");
+    double ratio = static_cast<double>(resized.size.constantTerm()) / x.fixedSize(resized.axis);
+    scale = isNotLarger ? std::min(scale, ratio) : std::max(scale, ratio);
+  }
+  for (ResizedAxis &resized : axes) {
+    resized.scale = scale;
+    resized.size = saturatingCast<int64_t>(scale * x.fixedSize(resized.axis) + 0.5);
+  }
+}
+
+class Resizer {
+public:
+  explicit Resizer(const Call &call)
+      : call_(call), isLegacy_(call.op() == "Upsample" || call.opset() < 11),
+        kind_(interpolationOf(call.choice("mode", {"nearest", "linear", "bilinear", "cubic"}))),
+        mapping_(isLegacy_ ? "asymmetric"
+                           : call.choice("coordinate_transformation_mode",
+                                         {"half_pixel", "half_pixel_symmetric",
+                                          "pytorch_half_pixel", "align_corners", "asymmetric",
+                                          "tf_half_pixel_for_nn", "tf_crop_and_resize"})) {}
+
+  Value run() const {
+    Value x = call_.input(0), y = kind_ == Interpolation::Nearest ? x : asFloat(x);
+    for (const ResizedAxis &resized : readAxes())
+      if (resized.size != x.size(resized.axis) || resized.scale.value_or(1) != 1 || crops())
+        y = resize(y, resized);
+    return restoreType(y, x.type());
+  }
+
+private:
+  bool crops() const { return mapping_ == "tf_crop_and_resize"; }
+
+  std::vector<ResizedAxis> readAxes() const {
+    Value x = call_.input(0), sizes = call_.optional(3);
+    Ints axes =
+        call_.has("axes") ? resolveAxes(call_.ints("axes"), x.rank()) : axisRange(0, x.rank());
+    std::vector<ResizedAxis> list;
+    if (sizes && sizes.count() != 0) {
+      for (auto [axis, size] :
+           llvm::zip(axes, knownSizes(conform(sizes, {std::ssize(axes)}), "sizes")))
+        list.push_back({axis, size});
+      auto policy =
+          call_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+      if (policy != "stretch")
+        keepAspectRatio(x, list, policy == "not_larger");
+    } else {
+      std::vector<float> listed = call_.numbers("scales");
+      std::vector<double> scales(listed.begin(), listed.end());
+      if (scales.empty())
+        scales = knownFloats(call_.input(isLegacy_ ? 1 : 2), "scales");
+      check(scales.size() == axes.size(), "it needs one scale per axis");
+      for (auto [axis, scale] : llvm::zip(axes, scales))
+        list.push_back({axis, scaledSize(x.size(axis), scale), scale});
+    }
+    for (int64_t index = 0; crops() && index < std::ssize(list); ++index) {
+      Value region = cast(conform(call_.input(1), {2 * std::ssize(list)}), F64);
+      list[index].from = pick(region, 0, index);
+      list[index].to = pick(region, 0, index + std::ssize(list));
+    }
+    return list;
+  }
+
+  /// Where in the input each element of the result lies.
+  Value coordinates(const SizeExpr &size, const ResizedAxis &resized) const {
+    Value at = call_.emitter().iota(resized.size, F64);
+    auto unscaled = [&](Value v) {
+      return resized.scale ? v / *resized.scale : v * size / resized.size;
+    };
+    Value isLone = equal(call_.emitter().size(resized.size), 1);
+    if (mapping_ == "asymmetric")
+      return unscaled(at);
+    if (mapping_ == "tf_half_pixel_for_nn")
+      return unscaled(at + 0.5);
+    if (mapping_ == "align_corners")
+      return at * (size - 1) / max(resized.size - 1, 1);
+    if (crops()) {
+      Value span = (resized.to - resized.from) * (size - 1);
+      return where(isLone, span / 2, at * span / (resized.size - 1)) + resized.from * (size - 1);
+    }
+    Value centred = unscaled(at + 0.5) - 0.5;
+    if (mapping_ == "half_pixel_symmetric")
+      return centred + (size - unscaled(filled(at, {}, resized.size))) / 2;
+    return mapping_ == "pytorch_half_pixel" ? where(isLone, 0, centred) : centred;
+  }
+
+  std::string_view rounding(const ResizedAxis &resized) const {
+    if (isLegacy_)
+      return resized.scale.value_or(1) < 1 ? "ceil" : "floor";
+    return call_.choice("nearest_mode",
+                        {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  }
+
+  Value nearest(Value x, Value at, const ResizedAxis &resized) const {
+    SizeExpr size = x.size(resized.axis), factor = floorDiv(resized.size, size);
+    std::string_view mode = rounding(resized);
+    bool isWhole = factor.isConstant() && factor * size == resized.size &&
+                   resized.scale.value_or(factor.constantTerm()) == factor.constantTerm();
+    if (isWhole &&
+        (mapping_ == "asymmetric" ? mode == "floor"
+                                  : mapping_ == "half_pixel" && mode.starts_with("round")))
+      return repeat(x, resized.axis, factor);
+    Value index = mode == "floor"               ? floor(at)
+                  : mode == "ceil"              ? -floor(-at)
+                  : mode == "round_prefer_ceil" ? floor(at + 0.5)
+                                                : -floor(0.5 - at);
+    return gather(x, clamp(cast(index, I64), 0, size - 1), resized.axis);
+  }
+
+  /// The factor by which antialiasing narrows distances.
+  double sharpness(Value x, const ResizedAxis &resized) const {
+    if (!call_.flag("antialias"))
+      return 1;
+    check(resized.scale || resized.size.isConstant(), "antialiasing needs fixed sizes or scales");
+    return std::min(1.0, resized.scale ? *resized.scale
+                                       : static_cast<double>(resized.size.constantTerm()) /
+                                             x.fixedSize(resized.axis));
+  }
+
+  Value interpolate(Value x, Value at, const ResizedAxis &resized) const {
+    int64_t axis = resized.axis;
+    double narrowing = sharpness(x, resized);
+    SizeExpr radius = saturatingCast<int32_t>(std::ceil(radiusOf(kind_) / narrowing));
+    at = unsqueeze(at, {1});
+    Value neighbours = floor(at) + (call_.emitter().iota(radius * 2, F64) - (radius - 1));
+    Value weights =
+        weightAt((neighbours - at) * narrowing, kind_, call_.number("cubic_coeff_a", -0.75F));
+    if (call_.flag("exclude_outside"))
+      weights = where((neighbours >= 0) & (neighbours < x.size(axis)), weights, 0);
+    if (call_.flag("exclude_outside") || narrowing < 1)
+      weights = weights / reduce(Reduction::Sum, weights, {1});
+    Value indices = clamp(cast(neighbours, I64), 0, x.size(axis) - 1);
+    weights =
+        reshape(cast(weights, x.type()), join(weights.shape(), Sizes(x.rank() - axis - 1, 1)));
+    if (narrowing < 1)
+      return reduceAway(Reduction::Sum, gather(x, indices, axis) * weights, axis + 1);
+    // A few terms written out are elementwise work, which fuses with its neighbours.
+    Value sum;
+    for (int64_t tap = 0; tap < radius.constantTerm() * 2; ++tap) {
+      Value term = gather(x, pick(indices, 1, tap), axis) * pick(weights, 1, tap);
+      sum = sum ? sum + term : term;
+    }
+    return sum;
+  }
+
+  Value resize(Value x, const ResizedAxis &resized) const {
+    SizeExpr size = x.size(resized.axis);
+    Value at = coordinates(size, resized);
+    Value y =
+        kind_ == Interpolation::Nearest ? nearest(x, at, resized) : interpolate(x, at, resized);
+    if (!crops())
+      return y;
+    Value isInside = alongAxis((at >= 0) & (at <= size - 1), resized.axis, y.rank());
+    return where(isInside, y, call_.number("extrapolation_value", 0));
+  }
+
+  const Call &call_;
+  bool isLegacy_;
+  Interpolation kind_;
+  std::string_view mapping_;
+};
+
+//===--- Grids --------------------------------------------------------------------------------===//
+
+/// One neighbour of every sample.
+struct Tap {
+  Value index, weight, isInside;
+};
+
+Value reflect(Value at, const SizeExpr &size, bool alignsCorners) {
+  double margin = alignsCorners ? 0 : 0.5;
+  SizeExpr period = max((alignsCorners ? size - 1 : size) * 2, 1);
+  Value phase = (at + margin) % period;
+  return minimum(phase, period - phase) - margin;
+}
+
+std::vector<Tap> tapsAlong(const Call &call, Value coordinate, const SizeExpr &size) {
+  Interpolation kind =
+      interpolationOf(call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"}));
+  std::string_view padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
+  bool alignsCorners = call.flag("align_corners");
+  Value at = alignsCorners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  auto confine = [&](Value v) {
+    return clamp(padding == "reflection" ? reflect(v, size, alignsCorners) : v, 0, size - 1);
+  };
+  // Cubic sampling confines each neighbour, and the others the coordinate itself.
+  if (padding != "zeros" && kind != Interpolation::Cubic)
+    at = confine(at);
+  auto tap = [&](Value neighbour, Value weight) {
+    Value isInside = (neighbour >= 0) & (neighbour < size);
+    return Tap{clamp(cast(confine(neighbour), I64), 0, size - 1), weight,
+               padding == "zeros" ? isInside : filled(isInside, {}, 1)};
+  };
+  if (kind == Interpolation::Nearest)
+    return {tap(round(at), filled(at, {}, 1))};
+  std::vector<Tap> taps;
+  for (int64_t offset = 1 - radiusOf(kind); offset <= radiusOf(kind); ++offset)
+    taps.push_back(tap(floor(at) + offset, weightAt(floor(at) + offset - at, kind, -0.75)));
+  return taps;
+}
+
+Value convertGridSample(const Call &call) {
+  Value x = asFloat(call.input(0)), grid = cast(call.input(1), x.type());
+  int64_t rank = x.rank() - 2;
+  check(rank >= 1 && rank <= 3 && grid.rank() == x.rank(), "it samples 1 to 3 spatial axes");
+  Sizes spatial = grid.sizes(1, rank + 1);
+  grid = reshape(conform(conform(grid, -1, rank), 0, x.size(0)),
+                 {x.size(0), 1, product(spatial), rank});
+  std::vector<Tap> taps = tapsAlong(call, pick(grid, -1, rank - 1), x.size(2));
+  for (int64_t axis = 1; axis < rank; ++axis) {
+    std::vector<Tap> joined;
+    for (const Tap &inner : tapsAlong(call, pick(grid, -1, rank - 1 - axis), x.size(2 + axis)))
+      for (const Tap &outer : taps)
+        joined.push_back({outer.index * x.size(2 + axis) + inner.index, outer.weight * inner.weight,
+                          outer.isInside & inner.isInside});
+    taps = joined;
+  }
+  Value flat = regroup(x, 2, x.rank(), {product(x.sizes(2, x.rank()))}), sum;
+  for (const Tap &tap : taps) {
+    Value indices = broadcast(tap.index, {x.size(0), x.size(1), product(spatial)});
+    Value term = where(tap.isInside, gatherElements(flat, indices, 2) * tap.weight, 0);
+    sum = sum ? sum + term : term;
+  }
+  return cast(regroup(sum, 2, 3, spatial), call.input(0).type());
+}
+
+Value convertAffineGrid(const Call &call) {
+  Sizes size = knownSizes(call.input(1), "size");
+  int64_t rank = std::ssize(size) - 2;
+  check(rank == 2 || rank == 3, "its size must have 4 or 5 entries");
+  Value theta = widen(conform(call.input(0), {size[0], rank, rank + 1}));
+  auto column = [&](int64_t index) {
+    return unsqueeze(pick(theta, 2, index), axisRange(1, rank + 1));
+  };
+  Value grid = column(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    SizeExpr length = size[2 + axis];
+    Value at = call.emitter().iota(length, theta.type()) * 2;
+    at = call.flag("align_corners") ? at / max(length - 1, 1) - 1 : (at + 1) / length - 1;
+    grid = grid + column(rank - 1 - axis) * alongAxis(at, 1 + axis, rank + 2);
+  }
+  return cast(grid, call.input(0).type());
+}
+
+Value convertResize(const Call &call) { return Resizer(call).run(); }
+
+} // namespace
+
+ConverterTable resamplingConverters() {
+  return {
+      {"AffineGrid", convertAffineGrid},
+      {"GridSample", convertGridSample},
+      {"Resize", convertResize},
+      {"Upsample", convertResize},
+  };
+}
+
+} // namespace hotshape::onnx

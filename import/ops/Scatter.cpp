@@ -1,0 +1,143 @@
+// Scatters, written as gathers: each element of the result looks for the updates that aim at it.
+// That takes time in proportion to the number of updates times the length of the scattered axes.
+#include "import/ops/Windows.h"
+
+namespace hotshape::onnx {
+namespace {
+
+/// `targets` are in [0, size of the axis). They broadcast to `updates`, which has the shape of
+/// `data` on all other axes. Of several plain updates to one element, the last wins.
+Value scatter(Value data, Value targets, Value updates, int64_t axis, std::string_view reduction) {
+  if (updates.size(axis) == 0)
+    return data;
+  int64_t update = axis + 1;
+  Value lined = unsqueeze(updates, {axis});
+  Value aims =
+      equal(unsqueeze(targets, {axis}), alongAxis(positions(data, axis), axis, lined.rank()));
+  if (reduction == "none") {
+    Value last = reduceAway(Reduction::Max, where(aims, positions(lined, update), -1), update);
+    // One more element, which -1 picks, spares an empty list of updates a bad index.
+    Value padded = pad(updates, axis, 0, 1);
+    return where(last >= 0, gatherElements(padded, broadcast(last, data.shape()), axis), data);
+  }
+  auto over = [&](Reduction kind, const Operand &neutral) {
+    return reduceAway(kind, where(aims, lined, neutral), update);
+  };
+  if (reduction == "add")
+    return data + over(Reduction::Sum, 0);
+  if (reduction == "mean") {
+    Value wide = asFloat(data);
+    Value sum = wide + reduceAway(Reduction::Sum, where(aims, asFloat(lined), 0), update);
+    Value count = reduceAway(Reduction::Sum, cast(aims, wide.type()), update);
+    Value mean =
+        cast(isFloat(data.type()) ? sum / (count + 1) : floor(sum / (count + 1)), data.type());
+    return where(count > 0, mean, data);
+  }
+  if (reduction == "mul")
+    return data * over(Reduction::Prod, 1);
+  return reduction == "max" ? maximum(data, over(Reduction::Max, unsqueeze(data, {update})))
+                            : minimum(data, over(Reduction::Min, unsqueeze(data, {update})));
+}
+
+std::string_view reductionOf(const Call &call) {
+  return call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+}
+
+Value convertScatterElements(const Call &call) {
+  Value data = call.input(0), indices = call.input(1);
+  Value updates = conform(call.input(2), indices.shape());
+  check(indices.rank() == data.rank(), "its indices and its data differ in rank");
+  int64_t axis = data.axis(call.integer("axis", 0));
+  Sizes none(data.rank(), 0), missing = none;
+  for (int64_t other = 0; other < data.rank(); ++other) {
+    if (other == axis)
+      continue;
+    call.emitter().requireAtMost(indices.size(other), data.size(other),
+                                 "its indices are larger than its data");
+    missing[other] = data.size(other) - indices.size(other);
+  }
+  return scatter(data, pad(checkedIndices(indices, data.size(axis)), none, missing, -1),
+                 pad(updates, none, missing), axis, reductionOf(call));
+}
+
+Value convertScatterNd(const Call &call) {
+  Value data = call.input(0), indices = call.input(1);
+  int64_t indexed = indices.fixedSize(-1);
+  Sizes outer = indices.sizes(0, indices.rank() - 1), inner = data.sizes(indexed, data.rank());
+  Value targets = broadcast(call.emitter().size(0), outer);
+  for (int64_t axis = 0; axis < indexed; ++axis)
+    targets = targets * data.size(axis) + checkedIndices(pick(indices, -1, axis), data.size(axis));
+  Value updates = conform(call.input(2), join(outer, inner));
+  Value result = scatter(reshape(data, {product(data.sizes(0, indexed)), product(inner)}),
+                         reshape(targets, {product(outer), 1}),
+                         reshape(updates, {product(outer), product(inner)}), 0, reductionOf(call));
+  return reshape(result, data.shape());
+}
+
+Value convertTensorScatter(const Call &call) {
+  Value cache = call.input(0);
+  int64_t axis = cache.axis(call.integer("axis", -2));
+  Sizes shape = cache.shape();
+  shape[axis] = call.input(1).size(axis);
+  Value update = conform(call.input(1), shape);
+  Value source = positions(cache, axis);
+  if (call.optional(2))
+    source = source - alongAxis(conform(call.input(2), {shape[0]}), 0, cache.rank());
+  if (call.choice("mode", {"linear", "circular"}) == "circular")
+    source = source % cache.size(axis);
+  Value isWritten = (source >= 0) & (source < shape[axis]);
+  source = broadcast(where(isWritten, source, -1), cache.shape());
+  return where(isWritten, gatherElements(pad(update, axis, 0, 1), source, axis), cache);
+}
+
+Value convertMaxUnpool(const Call &call) {
+  Value x = call.input(0);
+  Sizes spatial = x.sizes(2, x.rank()), shape = x.sizes(0, 2);
+  Window window = Window::read(call, call.ints("kernel_shape", x.rank() - 2, 1), spatial);
+  for (int64_t axis = 0; axis < window.rank(); ++axis)
+    shape.push_back((spatial[axis] - 1) * window.strides[axis] + window.kernel[axis] -
+                    window.before[axis] - window.after[axis]);
+  if (call.optional(2))
+    shape = knownSizes(call.input(2), "output_shape");
+  Value targets = checkedIndices(reshape(call.input(1), {x.count()}), product(shape));
+  Value flat = scatter(filled(x, {product(shape)}, 0), targets, reshape(x, {x.count()}), 0, "none");
+  return reshape(flat, shape);
+}
+
+/// One spatial axis at a time, each pixel sums the cells of the blocks that cover it.
+Value convertCol2Im(const Call &call) {
+  Value x = call.input(0);
+  Sizes image = knownSizes(call.input(1), "image_shape");
+  Ints block = knownInts(call.input(2), "block_shape");
+  check(x.rank() == 3 && block.size() <= kMaxRank, "its input must have rank 3");
+  Window window = Window::read(call, block, image);
+  Sizes cells(block.begin(), block.end()), counts;
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    SizeExpr padded = image[axis] + window.before[axis] + window.after[axis];
+    counts.push_back(floorDiv(padded - window.reach(axis), window.strides[axis]) + 1);
+  }
+  x = regroup(x, 1, 3, join(join({floorDiv(x.size(1), product(cells))}, cells), counts));
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    int64_t at = 2 + axis, stride = window.strides[axis];
+    Value cell = call.emitter().iota(cells[axis]);
+    Value start = unsqueeze(call.emitter().iota(image[axis]), {1}) + window.before[axis] -
+                  cell * window.dilations[axis];
+    Value isCovered = (start >= 0) & equal(start % stride, 0) & (start / stride < counts[axis]);
+    x = regroup(moveAxis(x, 2 + window.rank(), at + 1), at, at + 2, {cells[axis] * counts[axis]});
+    Value source = where(isCovered, cell * counts[axis] + start / stride, -1);
+    x = reduceAway(Reduction::Sum, gather(pad(x, at, 0, 1), source, at), at + 1);
+  }
+  return x;
+}
+
+} // namespace
+
+ConverterTable scatterConverters() {
+  return {
+      {"Col2Im", convertCol2Im},           {"MaxUnpool", convertMaxUnpool},
+      {"Scatter", convertScatterElements}, {"ScatterElements", convertScatterElements},
+      {"ScatterND", convertScatterNd},     {"TensorScatter", convertTensorScatter},
+  };
+}
+
+} // namespace hotshape::onnx

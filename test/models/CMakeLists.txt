@@ -1,0 +1,1 @@
+hotshape_python_tests(models)

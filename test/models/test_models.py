@@ -1,0 +1,74 @@
+"""Published models, through the command, against ONNX Runtime."""
+
+import functools
+import json
+import os
+
+import models
+import numpy as np
+import onnxruntime
+import pytest
+from command import CommandError, check_agreement, hotshape, run_on
+
+TARGETS = [t for t in os.environ.get("HOTSHAPE_TEST_TARGETS", "cpu").split(",") if t != "ref"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOTSHAPE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@functools.cache
+def session(model):
+    return onnxruntime.InferenceSession(model)
+
+
+def check(model, inputs, *flags):
+    _, outputs = run_on("run", model, inputs, flags)
+    (actual,) = outputs.values()
+    check_agreement(actual, session(model).run(None, inputs)[0])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("batch", "length"), [(1, 1), (1, 32), (3, 77), (8, 128), (2, 512)])
+def test_minilm_agrees(target, batch, length):
+    check(models.minilm(), models.minilm_inputs(batch, length), "--target", target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("batch", [1, 2, 5])
+def test_resnet50_agrees(target, batch):
+    check(models.resnet50(), models.resnet50_inputs(batch), "--target", target)
+
+
+def test_minilm_agrees_on_ref():
+    check(models.minilm(), models.minilm_inputs(2, 5), "--target", "ref")
+
+
+def test_resnet50_agrees_on_ref():
+    check(models.resnet50(), models.resnet50_inputs(1), "--target", "ref")
+
+
+@pytest.mark.parametrize("model", [models.minilm, models.resnet50])
+def test_compiles_for_gfx942(model, tmp_path):
+    bundle = tmp_path / "model.hsb"
+    report = hotshape("compile", model(), "--target", "gfx942", "-o", bundle)
+    if "HOTSHAPE_TEST_REQUIRE_HIPRTC" in os.environ:
+        assert report["code_generator"] == "hiprtc"
+    assert b"amdgcn-amd-amdhsa--gfx942" in bundle.read_bytes()
+
+
+def test_minilm_knows_its_longest_input():
+    assert "512" in json.dumps(hotshape("info", models.minilm())["dimensions"])
+    with pytest.raises(CommandError, match=r"'sequence_length' must be in \[0, 512\]"):
+        run_on("run", models.minilm(), models.minilm_inputs(1, 513), ["--target", "ref"])
+
+
+def test_an_intermediate_tensor_can_be_exposed():
+    inputs = models.minilm_inputs(2, 3)
+    flags = ["--target", "ref", "--output", "/Mul_output_0"]
+    (mask,) = run_on("run", models.minilm(), inputs, flags)[1].values()
+    hidden = inputs["attention_mask"][:, None, None] == 0
+    np.testing.assert_array_equal(mask, hidden * np.finfo(np.float32).min)
