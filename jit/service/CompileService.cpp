@@ -86,6 +86,8 @@ CompileService::~CompileService() {
   workers_.clear();
 }
 
+int CompileService::backgroundThreads() { return std::max(1, usableCpuCount() / 4); }
+
 KernelJobs CompileService::claim(const KernelJobs &jobs, size_t limit) {
   KernelJobs batch;
   for (auto job = jobs.begin(); job != jobs.end() && batch.size() < limit; ++job)
@@ -209,7 +211,7 @@ void CompileService::submit(const std::shared_ptr<CompileRequest> &request) {
     sweepAt_ = 2 * requests_.size() + 16;
   }
   requests_.push_back(request);
-  if (activeWorkers_ >= std::max(1, usableCpuCount() / 4))
+  if (activeWorkers_ >= backgroundThreads())
     return;
   std::erase_if(workers_, [](const std::future<void> &worker) {
     return worker.wait_for(std::chrono::seconds(0)) == std::future_status::ready;

@@ -63,6 +63,8 @@ public:
   /// Drops what is queued, and waits for what is running.
   ~CompileService();
 
+  static int backgroundThreads();
+
   /// Returns when all are ready, or throws the error of one. Jobs that had failed are tried again.
   void finish(const KernelJobs &jobs);
   void submit(const std::shared_ptr<CompileRequest> &request);
