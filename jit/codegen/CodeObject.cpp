@@ -90,7 +90,8 @@ std::string disassemble(std::string_view codeObject, std::string_view kernel, co
   initializeTargets();
   ArrayRef<uint8_t> code = findInstructions(checked(ElfFile::create(codeObject)), kernel);
   std::unique_ptr<void, decltype(&LLVMDisasmDispose)> disassembler(
-      LLVMCreateDisasmCPU(kAmdTriple.data(), chip.name.c_str(), nullptr, 0, nullptr, nullptr),
+      LLVMCreateDisasmCPU(kAmdTriple.str().c_str(), chip.name.c_str(), nullptr, 0, nullptr,
+                          nullptr),
       LLVMDisasmDispose);
   std::string listing;
   for (size_t offset = 0; offset < code.size();) {

@@ -135,8 +135,9 @@ std::string Hiprtc::compile(ArrayRef<std::unique_ptr<Module>> modules, const Chi
     throw Error("hiprtcCreateProgram failed with status " + std::to_string(status));
   scope_exit cleanup([&] { destroy(&program); });
   if (int status = build(program, static_cast<int>(options.size()), options.data()))
-    throw Error(formatv("hiprtc failed with status {0}: {1}", status,
-                        StringRef(fetch(hiprtc_, program, "ProgramLog").c_str()).trim()));
+    throw Error(
+        formatv("hiprtc failed with status {0}: {1}", status,
+                StringRef(fetch(hiprtc_, program, "ProgramLog")).rtrim(StringRef("\n\0", 2))));
   return fetch(hiprtc_, program, "Code");
 }
 

@@ -1,0 +1,240 @@
+// HIP's entry points, for one simulated device. Every call does its work before it returns.
+//
+// HOTSHAPE_SIMULATOR_CHIP names the chip, and HOTSHAPE_SIMULATOR_UNITS its compute units. With
+// HOTSHAPE_SIMULATOR_COUNTS set, each launch prints what its first block did.
+#include "hotshape/error.h"
+#include "runtime/gpu/GpuDriver.h"
+#include "test/simulator/Kernel.h"
+#include "test/simulator/rocm/CodeImage.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <chrono>
+#include <cstring>
+#include <mutex>
+
+using namespace hotshape;
+using namespace hotshape::simulator;
+
+namespace {
+
+constexpr int kLaunchFailure = 719;
+constexpr size_t kMemoryBytes = size_t{8} << 30, kAllocationAlignment = 256;
+
+std::string setting(const char *name, const std::string &otherwise) {
+  const char *value = std::getenv(name);
+  return value ? value : otherwise;
+}
+
+struct SimulatedDevice {
+  std::string name = setting("HOTSHAPE_SIMULATOR_CHIP", "gfx942:sramecc+:xnack-");
+  std::mutex mutex;
+  GlobalMemory memory;
+};
+
+/// Never destroyed, as the caller's own statics may free memory when the process ends.
+SimulatedDevice &device() {
+  static auto *const kDevice = new SimulatedDevice;
+  return *kDevice;
+}
+
+thread_local std::string lastProblem;
+
+template <typename Action>
+int guarded(Action action) {
+  std::scoped_lock lock(device().mutex);
+  try {
+    action();
+    return driver::kSuccess;
+  } catch (const Error &error) {
+    lastProblem = error.what();
+    return kLaunchFailure;
+  }
+}
+
+/// Checks the sides that are on the device.
+int copy(void *to, const void *from, size_t bytes, std::initializer_list<const void *> onDevice) {
+  return guarded([&] {
+    for (const void *address : onDevice)
+      device().memory.check(reinterpret_cast<uintptr_t>(address), bytes);
+    std::memcpy(to, from, bytes);
+  });
+}
+
+struct LoadedModule {
+  CodeImage image;
+  std::map<std::string, Kernel> kernels;
+};
+
+struct KernelNode {
+  const Kernel *kernel;
+  Launch launch;
+};
+/// Nodes run in the order in which they were added, and a node's handle is its number from one.
+using Graph = std::vector<KernelNode>;
+
+KernelNode capture(const driver::HipKernelNode &node) {
+  if (node.grid[0] == 0 || node.block[0] == 0 || uint64_t{node.grid[0]} * node.block[0] >> 32 != 0)
+    throw Error("the grid is empty or too large");
+  if (node.sharedBytes > findChip(device().name).sharedBytes)
+    throw Error("the block needs more LDS than the chip has");
+  KernelNode result{static_cast<const Kernel *>(node.function),
+                    {node.grid[0], static_cast<int>(node.block[0]), node.sharedBytes}};
+  for (size_t index = 0; index < result.kernel->parameterCount(); ++index)
+    result.launch.arguments.push_back(*static_cast<const uint64_t *>(node.arguments[index]));
+  return result;
+}
+
+std::string describe(const Counts::Part &part) {
+  return llvm::formatv("matrix={0} lds_read={1} lost={2} lds_write={3} lost={4}",
+                       part.matrixInstructions, part.reads.needed, part.reads.lost,
+                       part.writes.needed, part.writes.lost);
+}
+
+void run(const KernelNode &node) {
+  Counts counts = node.kernel->run(node.launch, device().memory);
+  if (std::getenv("HOTSHAPE_SIMULATOR_COUNTS"))
+    llvm::errs() << llvm::formatv(
+        "simulator: blocks={0} threads={1}; in loops: {2}; outside: {3}\n", node.launch.blocks,
+        node.launch.threads, describe(counts.inLoops), describe(counts.outsideLoops));
+}
+
+using Event = std::chrono::steady_clock::time_point;
+
+template <typename T>
+int give(T *place, std::type_identity_t<T> value) {
+  *place = value;
+  return driver::kSuccess;
+}
+
+template <typename T>
+int destroy(T *object) {
+  delete object;
+  return driver::kSuccess;
+}
+
+} // namespace
+
+extern "C" {
+
+int hipInit(unsigned) { return driver::kSuccess; }
+int hipDrvGetErrorString(int, const char **text) { return give(text, lastProblem.c_str()); }
+int hipGetDeviceCount(int *count) { return give(count, 1); }
+int hipGetDevice(int *index) { return give(index, 0); }
+int hipSetDevice(int) { return driver::kSuccess; }
+
+int hipGetDevicePropertiesR0600(driver::HipProperties *properties, int) {
+  *properties = {.name = {"Wave simulator"}, .memoryBytes = kMemoryBytes};
+  device().name.copy(properties->chip.data(), properties->chip.size() - 1);
+  // Few units make small problems take the schedules of large ones.
+  llvm::StringRef(setting("HOTSHAPE_SIMULATOR_UNITS", "4"))
+      .getAsInteger(10, properties->computeUnits);
+  return driver::kSuccess;
+}
+
+int hipMalloc(void **memory, size_t bytes) {
+  if (bytes > kMemoryBytes || posix_memalign(memory, kAllocationAlignment, bytes) != 0) {
+    lastProblem = "out of memory";
+    return driver::kOutOfMemory;
+  }
+  std::memset(*memory, kUnwritten, bytes);
+  return guarded([&] { device().memory.add(*memory, bytes); });
+}
+
+int hipFree(void *memory) {
+  return guarded([&] {
+    device().memory.remove(memory);
+    std::free(memory);
+  });
+}
+
+int hipHostMalloc(void **memory, size_t bytes, unsigned) { return hipMalloc(memory, bytes); }
+int hipHostGetDevicePointer(void **address, void *memory, unsigned) {
+  return give(address, memory);
+}
+int hipHostFree(void *memory) { return hipFree(memory); }
+
+int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, void *) {
+  return copy(to, from, bytes, {to});
+}
+
+int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, void *) {
+  return copy(to, from, bytes, {from});
+}
+
+int hipMemcpyDtoDAsync(void *to, const void *from, size_t bytes, void *) {
+  return copy(to, from, bytes, {to, from});
+}
+
+int hipMemsetD8Async(void *to, char value, size_t bytes, void *) {
+  return copy(to, std::string(bytes, value).data(), bytes, {to});
+}
+
+int hipStreamCreateWithFlags(char **stream, unsigned) { return give(stream, new char); }
+int hipStreamDestroy(char *stream) { return destroy(stream); }
+int hipStreamSynchronize(void *) { return driver::kSuccess; }
+int hipStreamWaitEvent(void *, Event *, unsigned) { return driver::kSuccess; }
+
+int hipEventCreateWithFlags(Event **event, unsigned) { return give(event, new Event); }
+int hipEventDestroy(Event *event) { return destroy(event); }
+int hipEventRecord(Event *event, void *) { return give(event, Event::clock::now()); }
+int hipEventQuery(Event *) { return driver::kSuccess; }
+int hipEventSynchronize(Event *) { return driver::kSuccess; }
+
+int hipEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+  return give(milliseconds, std::chrono::duration<float, std::milli>(*end - *start).count());
+}
+
+int hipModuleLoadDataEx(LoadedModule **module, const void *bytes, unsigned, int *, void **) {
+  return guarded([&] {
+    CodeImage image = CodeImage::read(bytes);
+    if (image.chip != findChip(device().name).name)
+      throw Error("the code is for " + image.chip);
+    *module = new LoadedModule{std::move(image)};
+  });
+}
+
+int hipModuleGetFunction(const Kernel **kernel, LoadedModule *module, const char *name) {
+  return guarded([&] {
+    *kernel = &module->kernels
+                   .try_emplace(name, module->image.bitcode[name], name, findChip(device().name))
+                   .first->second;
+  });
+}
+
+int hipModuleUnload(LoadedModule *module) { return destroy(module); }
+
+int hipModuleLaunchKernel(void *kernel, unsigned gridX, unsigned, unsigned, unsigned blockX,
+                          unsigned, unsigned, unsigned sharedBytes, void *, void **arguments,
+                          void **) {
+  return guarded(
+      [&] { run(capture({{blockX}, nullptr, kernel, {gridX}, arguments, sharedBytes})); });
+}
+
+int hipGraphCreate(Graph **graph, unsigned) { return give(graph, new Graph); }
+int hipGraphDestroy(Graph *graph) { return destroy(graph); }
+int hipGraphExecDestroy(Graph *graph) { return destroy(graph); }
+
+int hipGraphAddKernelNode(size_t *handle, Graph *graph, const size_t *after, size_t afterCount,
+                          const driver::HipKernelNode *node) {
+  return guarded([&] {
+    if (!graph->empty() && (afterCount != 1 || *after != graph->size()))
+      throw Error("the simulator runs only graphs that are chains");
+    graph->push_back(capture(*node));
+    *handle = graph->size();
+  });
+}
+
+int hipGraphInstantiateWithFlags(Graph **executable, const Graph *graph, unsigned long long) {
+  return give(executable, new Graph(*graph));
+}
+
+int hipGraphExecKernelNodeSetParams(Graph *graph, size_t handle,
+                                    const driver::HipKernelNode *node) {
+  return guarded([&] { graph->at(handle - 1) = capture(*node); });
+}
+
+int hipGraphLaunch(const Graph *graph, void *) {
+  return guarded([&] { std::ranges::for_each(*graph, run); });
+}
+}
