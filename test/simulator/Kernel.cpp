@@ -174,15 +174,21 @@ void moveToHostFunction(Function &kernel, StringRef name) {
     host->addFnAttr(kind);
 }
 
-/// Dynamic shared memory starts at address zero.
-void placeSharedMemory(Module &module) {
+/// Dynamic shared memory starts at address zero. Global arrays of zeros move to `zeros`, where the
+/// simulator knows their bounds.
+void placeGlobals(Module &module, std::deque<Kernel::Zeros> &zeros) {
   for (GlobalVariable &global : make_early_inc_range(module.globals())) {
-    if (global.getAddressSpace() != kSharedSpace)
+    // The bit above an LDS address keeps the pointer from being null.
+    uint64_t address = uint64_t{1} << 32;
+    if (global.getAddressSpace() == kGlobalSpace && global.getInitializer()->isNullValue()) {
+      uint64_t bytes = module.getDataLayout().getTypeAllocSize(global.getValueType());
+      address = reinterpret_cast<uintptr_t>(zeros.emplace_back(bytes).data());
+    } else if (global.getAddressSpace() != kSharedSpace) {
       continue;
-    if (global.hasInitializer())
+    } else if (global.hasInitializer()) {
       throw Error("the simulator lacks static shared memory");
-    // The bit above the address keeps the pointer from being null.
-    Constant *start = ConstantInt::get(Type::getInt64Ty(module.getContext()), uint64_t{1} << 32);
+    }
+    Constant *start = ConstantInt::get(Type::getInt64Ty(module.getContext()), address);
     global.replaceAllUsesWith(ConstantExpr::getIntToPtr(start, global.getType()));
     global.eraseFromParent();
   }
@@ -203,16 +209,18 @@ Kernel::Kernel(std::string_view ir, const std::string &name, const Chip &chip) :
 
   codegen::retarget(*module, hostChip());
   Instrumenter(*kernel, chip, sites_).run();
-  placeSharedMemory(*module);
+  placeGlobals(*module, zeros_);
   moveToHostFunction(*kernel, "lane");
   code_ = std::make_unique<HostCode>(
       codegen::emitKernel(*module, hostChip(), codegen::Output::Object), "lane");
 }
 
-Counts Kernel::run(const Launch &launch, const GlobalMemory &memory) const {
+Counts Kernel::run(const Launch &launch, GlobalMemory memory) const {
   if (launch.threads > mostThreads_)
     throw Error("a block of " + std::to_string(launch.threads) + " threads exceeds the kernel's " +
                 std::to_string(mostThreads_));
+  for (const Zeros &zeros : zeros_)
+    memory.add(zeros.data(), zeros.size());
   Counts counts;
   // Backwards, so that code which counts on the order of blocks goes wrong.
   for (int64_t block = launch.blocks - 1; block >= 0; --block)

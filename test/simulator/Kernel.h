@@ -46,6 +46,8 @@ struct Counts {
 
 class Kernel {
 public:
+  using Zeros = std::vector<unsigned char>;
+
   /// `ir` is bitcode or text. Throws if it uses what the simulator lacks.
   Kernel(std::string_view ir, const std::string &name, const Chip &chip);
 
@@ -53,13 +55,14 @@ public:
 
   /// Throws at the first fault: an access out of bounds or less aligned than it claims, an LDS
   /// race, or a barrier or matrix instruction that only some threads reach.
-  Counts run(const Launch &launch, const GlobalMemory &memory) const;
+  Counts run(const Launch &launch, GlobalMemory memory) const;
 
 private:
   const Chip &chip_;
   size_t parameterCount_ = 0;
   int mostThreads_ = 0;
   std::deque<Site> sites_;
+  std::deque<Zeros> zeros_;
   std::unique_ptr<HostCode> code_;
 };
 
