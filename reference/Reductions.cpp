@@ -61,11 +61,11 @@ T sum(std::span<T> row) {
 }
 
 template <typename T>
-T mean(std::span<T> row, ElementType type) {
+T mean(std::span<T> row) {
   if constexpr (std::is_floating_point_v<T>)
     return sum(row) / static_cast<T>(row.size());
   else
-    return row.empty() ? 0 : wrapTo(type, sum(row)) / static_cast<T>(row.size());
+    return row.empty() ? 0 : static_cast<T>(sum(row)) / static_cast<T>(row.size());
 }
 
 template <typename T>
@@ -100,7 +100,7 @@ Tensor apply(hs::ReduceOp op, const Call &call) {
       case hs::ReduceKind::Sum:
         return sum(row);
       case hs::ReduceKind::Mean:
-        return mean(row, call.type);
+        return mean(row);
       case hs::ReduceKind::Prod:
         return std::accumulate(row.begin(), row.end(), Wrapping<T>{1}, std::multiplies<>());
       default:
@@ -132,8 +132,7 @@ Tensor apply(hs::SoftmaxOp op, const Call &call) {
 
 Tensor apply(hs::NormalizeOp op, const Call &call) {
   return Rows<double>(call.operands[0], op.getAxes()).update(call, [&](std::span<double> row) {
-    double center = op.getKind() == hs::NormalizeKind::Layer ? mean(row, call.type) : 0,
-           squares = 0;
+    double center = op.getKind() == hs::NormalizeKind::Layer ? mean(row) : 0, squares = 0;
     for (double &value : row) {
       value -= center;
       squares += value * value;

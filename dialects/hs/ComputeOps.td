@@ -64,7 +64,7 @@ def Hs_ReduceOp : Hs_InferredOp<"reduce"> {
   let summary = "The sum, mean, product, minimum or maximum over axes, which keep size 1";
   let description = [{
     `min` and `max` propagate NaN, and also take bools. Over no elements the results are 0, NaN, 1,
-    and the type's greatest and least values. The mean of integers divides their wrapped sum as
+    and the type's greatest and least values. The mean of integers divides their 64-bit sum as
     `hs.div` does.
 
     ```mlir

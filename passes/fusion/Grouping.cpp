@@ -159,7 +159,9 @@ private:
     Step step{op};
     step.cost = costOfBody(op);
     step.isView = step.cost == 0 && !isAnchor(op) && !isa<plan::SelectOp>(op);
-    step.isConstant = !isa<plan::SelectOp>(op) && !hasDynamicSize(op);
+    // Every call must write its own outputs.
+    bool isResult = llvm::is_contained(op->getUsers(), op->getBlock()->getTerminator());
+    step.isConstant = !isa<plan::SelectOp>(op) && !isResult && !hasDynamicSize(op);
     for (Value value : tensorsReadBy(op)) {
       int index = stepOf(value);
       if (index == kNone) {
