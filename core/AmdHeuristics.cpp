@@ -1,22 +1,40 @@
+// These follow from each chip's registers, LDS and compute units. None has been timed.
 #include "core/Heuristics.h"
 #include "core/Numbers.h"
 
 namespace hotshape {
 
 Schedule chooseAmdContraction(const ScheduleRequest &request) {
-  auto tiles = [&](int side) {
-    return request.batch.value * divideUp(request.m.value, side) * divideUp(request.n.value, side);
-  };
+  const Chip &chip = request.chip;
+  const MatrixInstruction &instruction = *chip.bestInstruction(request.problem.type);
   auto bytes = static_cast<int>(byteSize(request.problem.type));
-  int side = bytes <= 4 && tiles(128) >= request.chip.computeUnits ? 128 : 64;
   Schedule schedule;
-  schedule.instruction = request.chip.bestInstruction(request.problem.type)->name;
-  schedule.tileM = schedule.tileN = side;
-  schedule.tileK = 64 / bytes;
-  schedule.unitsM = schedule.unitsN = 2;
-  schedule.vector = request.chip.vectorBytes / bytes;
+  schedule.instruction = instruction.name;
+  auto tiles = [&] {
+    return request.batch.value * divideUp(request.m.value, schedule.tileM) *
+           divideUp(request.n.value, schedule.tileN);
+  };
+  // The largest tile that is not half empty and leaves no compute unit idle.
+  schedule.tileM = schedule.tileN = bytes <= 4 ? 128 : 64;
+  while (schedule.tileM > 32 && request.m.value <= schedule.tileM / 2)
+    schedule.tileM /= 2;
+  while (schedule.tileN > 32 && request.n.value <= schedule.tileN / 2)
+    schedule.tileN /= 2;
+  for (int *side : {&schedule.tileN, &schedule.tileM})
+    if (*side == 128 && tiles() < chip.computeUnits)
+      *side = 64;
+  // A wave has at most 64 sums in each lane, so that two or more fit into a SIMD's registers.
+  schedule.unitsM = 2;
+  schedule.unitsN = 2;
+  if (schedule.tileM * schedule.tileN > 4 * 64 * chip.waveSize)
+    schedule.unitsM = 4;
+  // Two blocks fit into the LDS. Lines of 128 bytes use whole cache lines.
   schedule.stages = 2;
-  schedule.splitK = std::min(chooseSplit(request, tiles(side), 256), 16);
+  bool isDeep = request.k.value * bytes > 128 &&
+                (schedule.tileM + schedule.tileN) * 128 * schedule.stages <= chip.sharedBytes / 2;
+  schedule.tileK = (isDeep ? 128 : 64) / bytes;
+  schedule.vector = chip.vectorBytes / bytes;
+  schedule.splitK = std::min(chooseSplit(request, tiles(), 256), 16);
   schedule.bandM = 8;
   return schedule;
 }

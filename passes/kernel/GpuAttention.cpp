@@ -31,7 +31,9 @@ public:
         keys_(b.schedule.tileK), depth_(paddedLength(b, problem_.depth)),
         columns_(paddedLength(b, problem_.n)),
         scorer_(b, input_, rows_, keys_, b.schedule.unitsM, b.schedule.unitsN),
-        mixer_(b, input_, rows_, columns_, b.schedule.unitsM, b.schedule.unitsN),
+        mixer_(b, input_, rows_, columns_, b.schedule.unitsM, b.schedule.unitsN,
+               {MatrixUnit::Source::Sums,
+                Stager::sourceOf(problem_, problem_.factors[2], problem_.n, problem_.k)}),
         rowLayout_(scorer_.sums().rows()) {
     b.require(rowLayout_ == mixer_.sums().rows(), "a thread must keep its rows in both products");
   }

@@ -14,26 +14,18 @@ public:
       : b_(b), problem_(b.problem), schedule_(b.schedule), rows_(schedule_.tileM),
         columns_(schedule_.tileN),
         sumType_(problem_.reductions.front().identities.front().getType()),
-        unit_(b, problem_.factors[0]->type, rows_, columns_, schedule_.unitsM, schedule_.unitsN) {}
+        unit_(b, problem_.factors[0]->type, rows_, columns_, schedule_.unitsM, schedule_.unitsN,
+              {Stager::sourceOf(problem_, problem_.factors[0], problem_.m, problem_.k),
+               Stager::sourceOf(problem_, problem_.factors[1], problem_.n, problem_.k)}) {}
 
   void emit() {
     placeBlock();
     Value sums = multiply();
     if (schedule_.splitK > 1)
       return finishSplit(sums);
-    // Each thread of an NVIDIA matrix unit holds pairs, which make poor accesses to global memory.
-    int64_t pitch = columns_ + 8;
-    if (unit_.isFma() || b_.chip.backend != Backend::Nvidia ||
-        rows_ * pitch * bytesOf(sumType_) > b_.chip.sharedBytes)
-      return finish(0, sums);
-    b_.reuseShared();
-    Value buffer = b_.shared(sumType_, rows_ * pitch);
-    b_.sync(tile::SyncKind::Barrier);
-    b_.store(sums, buffer, tileIndex(unit_.sums(), 0) * pitch + tileIndex(unit_.sums(), 1));
-    b_.sync(tile::SyncKind::Barrier);
-    finishByRows([&](const Layout &layout, const SizeExpr &row) {
-      return b_.load(layout, buffer, row * pitch + tileIndex(layout, 1), {rows_ - 1 - row});
-    });
+    if (unit_.isFma())
+      return finish(0, rows_, sums);
+    finishThroughShared(sums);
   }
 
 private:
@@ -77,26 +69,50 @@ private:
     return unit_.finish(ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0]);
   }
 
-  /// The epilogue for sums that start at row `first` of the tile.
-  void finish(const SizeExpr &first, Value sums) {
+  /// The epilogue for at most `count` rows of sums that start at row `first` of the tile.
+  void finish(const SizeExpr &first, const SizeExpr &count, Value sums) {
     Scope scope(b_, tile::layoutOf(sums.getType()));
-    scope.guard(rows_ - 1 - first - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
+    scope.guard(count - 1 - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
     scope.span(problem_.m, firstRow_ + first, 0, rows_).span(problem_.n, firstColumn_, 1);
     scope.setTotal(0, 0, sums);
     for (const Store &store : problem_.stores)
       scope.emit(store);
   }
 
-  /// A rolled loop keeps the code small, however long the epilogue.
-  void finishByRows(function_ref<Value(const Layout &, const SizeExpr &row)> readSums) {
+  /// A matrix unit leaves each thread short runs of different rows, which make poor accesses to
+  /// global memory. They go through shared memory, a band of rows at a time.
+  void finishThroughShared(Value sums) {
+    // LDS is scarce, and more of it for the epilogue would mean fewer blocks at once.
+    bool isAmd = b_.chip.backend == Backend::Amd;
+    int64_t used = b_.reuseShared(), room = isAmd ? used : b_.chip.sharedBytes;
+    int64_t pitch = columns_ + (isAmd ? 4 : 8), height = rows_;
+    while (height % 32 == 0 && height * pitch * bytesOf(sumType_) > room)
+      height /= 2;
+    Value buffer = b_.shared(sumType_, height * pitch);
+    b_.loop(rows_ / height, "rows", [&](const SizeExpr &band) {
+      SizeExpr own = tileIndex(unit_.sums(), 0) - band * height;
+      b_.sync(tile::SyncKind::Barrier);
+      b_.store(sums, buffer, own * pitch + tileIndex(unit_.sums(), 1), {own, height - 1 - own});
+      b_.sync(tile::SyncKind::Barrier);
+      finishByRows(band * height, height, [&](const Layout &layout, const SizeExpr &row) {
+        return b_.load(layout, buffer, row * pitch + tileIndex(layout, 1), {height - 1 - row});
+      });
+    });
+  }
+
+  /// For `height` rows from `first`, which `row` counts from. A rolled loop keeps the code small,
+  /// however long the epilogue.
+  void finishByRows(const SizeExpr &first, int64_t height,
+                    function_ref<Value(const Layout &, const SizeExpr &row)> readSums) {
     int64_t width = std::gcd(divisibleWidth(b_, problem_.n, schedule_.vector), columns_);
     int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 ? 16 : 32;
     int64_t rows =
-        std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, rows_);
+        std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, height);
     Layout layout = copyLayout(1, columns_, rows, width, b_.threads());
     rows = layout.extent(0);
-    b_.loop(divideUp(rows_, rows), "rows", [&](const SizeExpr &step) {
-      finish(step * rows, readSums(layout, step * rows + tileIndex(layout, 0)));
+    b_.loop(divideUp(height, rows), "rows", [&](const SizeExpr &step) {
+      finish(first + step * rows, height - step * rows,
+             readSums(layout, step * rows + tileIndex(layout, 0)));
     });
   }
 
@@ -113,7 +129,7 @@ private:
     SizeExpr ownRow = tileIndex(unit_.sums(), 0);
     b_.store(sums, partial, slot(part_, ownRow, unit_.sums()), inside(ownRow));
     b_.when(b_.arrive(tile_, tileCount_), [&] {
-      finishByRows([&](const Layout &layout, const SizeExpr &row) {
+      finishByRows(0, rows_, [&](const Layout &layout, const SizeExpr &row) {
         int64_t unroll = std::gcd<int64_t>(split, 4);
         return b_.loop(split / unroll, "parts", b_.zeros(layout, sumType_),
                        [&](const SizeExpr &step, ValueRange before) {

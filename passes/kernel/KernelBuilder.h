@@ -50,8 +50,9 @@ public:
 
   mlir::Value buffer(int number) const { return buffers_[number]; }
   mlir::Value shared(mlir::Type type, int64_t length, int swizzle = 0);
-  /// What is allocated from now on may overlap all that was allocated before.
-  void reuseShared() { sharedTop_ = 0; }
+  /// What is allocated from now on may overlap all that was allocated before, whose bytes it
+  /// returns.
+  int64_t reuseShared() { return std::exchange(sharedTop_, 0); }
   mlir::Value scratch(mlir::Type type, const SizeExpr &length, bool counters = false);
 
   mlir::Value splat(const Layout &layout, mlir::TypedAttr value);

@@ -15,29 +15,30 @@ constexpr int64_t kWidestSwizzle = 128, kNarrowestSwizzle = 32, kBankGroupBytes 
 } // namespace
 
 SharedTile::SharedTile(KernelBuilder &b, Type type, int64_t rows, int64_t depth, int64_t slots,
-                       bool depthMajor, int64_t pad, bool swizzles)
-    : type(type), rows(rows), depth(depth), depthMajor(depthMajor) {
+                       bool depthMajor, int64_t pad, bool swizzles, Skew skew)
+    : type(type), rows(rows), depth(depth), depthMajor(depthMajor), skew(skew) {
   int64_t bytes = bytesOf(type), length = depthMajor ? depth : rows;
+  int64_t lines = depthMajor ? rows : depth;
   int64_t swizzle = swizzles && pad < 0 ? std::gcd(length * bytes, kWidestSwizzle) : 0;
   if (swizzle < kNarrowestSwizzle)
     swizzle = 0;
   panel = swizzle != 0 ? swizzle / bytes : length;
   pitch = swizzle != 0 ? panel : length + (pad < 0 ? kBankGroupBytes / bytes : pad);
-  slotLength = roundUp(length / panel * pitch * (depthMajor ? rows : depth),
+  slotLength = roundUp(length / panel * pitch * lines + lines / skew.lines * skew.elements,
                        std::max(8 * swizzle, kBankGroupBytes) / bytes);
   buffer = b.shared(type, slots * slotLength, static_cast<int>(swizzle));
 }
 
 SizeExpr SharedTile::offset(const SizeExpr &slot, const SizeExpr &row, const SizeExpr &k) const {
   const SizeExpr &along = depthMajor ? k : row, &across = depthMajor ? row : k;
-  SizeExpr line = slot * slotLength + across * pitch;
+  SizeExpr line = slot * slotLength + across * pitch + floorDiv(across, skew.lines) * skew.elements;
   if (panel == (depthMajor ? depth : rows))
     return line + along;
   return line + floorDiv(along, panel) * pitch * (depthMajor ? rows : depth) + mod(along, panel);
 }
 
 MatrixUnit::MatrixUnit(KernelBuilder &b, Type input, int64_t rows, int64_t columns, int64_t unitsM,
-                       int64_t unitsN)
+                       int64_t unitsN, Sources sources)
     : b_(b), input_(input), units_{unitsM, unitsN} {
   if (b.schedule.instruction != "fma") {
     instruction_ = b.chip.findInstruction(b.schedule.instruction);
@@ -57,10 +58,12 @@ MatrixUnit::MatrixUnit(KernelBuilder &b, Type input, int64_t rows, int64_t colum
     return;
   }
   b.require(!isAsynchronous() || columns / unitsN <= 256, "one wgmma is at most 256 wide");
-  // AMD's results run along m in a lane. With the operands exchanged they run along n, as in
-  // memory.
-  sums_ = b.chip.backend == Backend::Amd ? instruction_->d.transposed() : instruction_->d;
-  sums_.registers(repeats_[1], 1).threads(unitsN, 1).registers(repeats_[0], 0).threads(unitsM, 0);
+  if (isAmd())
+    arrangeForAmd(sources);
+  else
+    sums_ = instruction_->d;
+  sums_.registers(repeats_[1] / rowRuns_[1], 1).threads(unitsN, 1);
+  sums_.registers(repeats_[0] / rowRuns_[0], 0).threads(unitsM, 0);
 }
 
 bool MatrixUnit::isAsynchronous() const {
@@ -72,9 +75,8 @@ SharedTile MatrixUnit::allocate(int64_t rows, int64_t depth, int64_t slots, bool
   if (!instruction_)
     return {b_, computeTypeOf(input_), rows, depth, slots, false, pad, false};
   b_.require(depth % instruction_->k == 0, "the instruction's depth must divide tile_k");
-  if (b_.chip.backend == Backend::Amd)
-    return {b_,  input_, rows, depth, slots, depthMajor || instruction_->a.vectorWidth() > 1,
-            pad, false};
+  if (isAmd())
+    return allocateForAmd(rows, depth, slots, depthMajor);
   SharedTile tile(b_, input_, rows, depth, slots, depthMajor, pad, true);
   b_.require(
       tile.pitch * bytesOf(input_) % kBankGroupBytes == 0 &&
@@ -85,7 +87,8 @@ SharedTile MatrixUnit::allocate(int64_t rows, int64_t depth, int64_t slots, bool
 
 Layout MatrixUnit::operandLayout(int side, int64_t steps) const {
   Layout layout = side == 0 ? instruction_->a : instruction_->b;
-  layout.registers(steps, 1).registers(repeats_[side], 0);
+  layout = isAmd() ? amdOperandLayout(side, steps) : layout.registers(steps, 1);
+  layout.registers(repeats_[side] / rowRuns_[side], 0);
   layout.threads(units_[1], side == 1 ? 0 : Layout::kReplicated);
   return layout.threads(units_[0], side == 0 ? 0 : Layout::kReplicated);
 }
@@ -121,9 +124,9 @@ Value MatrixUnit::multiply(const SharedTile &a, const SizeExpr &slotA, const Sha
       return Tiles{total};
     })[0];
   }
-  for (int64_t k = 0; k < a.depth; k += instruction_->k) {
-    Value lhs = read(a, slotA, 0, k), rhs = read(b, slotB, 1, k);
-    sums = mma(lhs, rhs, sums, instruction_->k);
+  for (int64_t k = 0, depth = depthOfRead(a.depth); k < a.depth; k += depth) {
+    Value lhs = read(a, slotA, 0, k, depth), rhs = read(b, slotB, 1, k, depth);
+    sums = mma(lhs, rhs, sums, depth);
   }
   return sums;
 }
@@ -134,22 +137,26 @@ bool MatrixUnit::takesSumsOf(const MatrixUnit &other) const {
                   [](const Layout::Digit &x) { return x.owner != Layout::Owner::Thread; });
     return layout;
   };
-  return instruction_ && threadDigits(operandLayout(0)) == threadDigits(other.sums());
+  if (!instruction_)
+    return false;
+  int64_t steps = depthOfRead(other.sums().extent(1)) / instruction_->k;
+  return threadDigits(operandLayout(0, steps)) == threadDigits(other.sums());
 }
 
 Value MatrixUnit::multiply(Value a, const SharedTile &b, const SizeExpr &slotB, Value sums) const {
   if (isAsynchronous())
     return mma(b_.relayout(a, operandLayout(0, b.depth / instruction_->k)), view(b, slotB, 1), sums,
                b.depth);
-  for (int64_t k = 0; k < b.depth; k += instruction_->k) {
-    Value lhs = b_.relayout(a, operandLayout(0), k);
-    sums = mma(lhs, read(b, slotB, 1, k), sums, instruction_->k);
+  for (int64_t k = 0, depth = depthOfRead(b.depth); k < b.depth; k += depth) {
+    Value lhs = b_.relayout(a, operandLayout(0, depth / instruction_->k), k);
+    sums = mma(lhs, read(b, slotB, 1, k, depth), sums, depth);
   }
   return sums;
 }
 
-Value MatrixUnit::read(const SharedTile &tile, const SizeExpr &slot, int side, int64_t k) const {
-  Layout layout = operandLayout(side);
+Value MatrixUnit::read(const SharedTile &tile, const SizeExpr &slot, int side, int64_t k,
+                       int64_t depth) const {
+  Layout layout = operandLayout(side, depth / instruction_->k);
   return b_.load(layout, tile.buffer,
                  tile.offset(slot, tileIndex(layout, 0), tileIndex(layout, 1) + k), {},
                  /*matrix=*/true);

@@ -54,6 +54,12 @@ Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Node *node, const
     policy_ = Policy::AsyncCopy;
 }
 
+MatrixUnit::Source Stager::sourceOf(const Problem &problem, const Node *node, const Axis &rows,
+                                    const Axis &depth) {
+  return isDepthMajor(problem, node, rows, depth) ? MatrixUnit::Source::DepthMajor
+                                                  : MatrixUnit::Source::RowMajor;
+}
+
 std::optional<Stager::Box> Stager::findBox() const {
   const Axis &inner = sourceIsDepthMajor_ ? depth_ : rows_,
              &outer = sourceIsDepthMajor_ ? rows_ : depth_;

@@ -24,6 +24,9 @@ public:
   Stager(KernelBuilder &builder, const MatrixUnit &unit, const Node *node, const Axis &rows,
          const Axis &depth, int64_t tileRows, int64_t tileDepth, int64_t slots);
 
+  static MatrixUnit::Source sourceOf(const Problem &problem, const Node *node, const Axis &rows,
+                                     const Axis &depth);
+
   const SharedTile &shared() const { return shared_; }
   Policy policy() const { return policy_; }
   int64_t bytes() const { return shared_.rows * shared_.depth * bytesOf(shared_.type); }

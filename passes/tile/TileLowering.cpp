@@ -208,8 +208,9 @@ void TileLowering::lowerElementwise(Operation *op) {
   define(op->getResult(0), results);
 }
 
-/// ptxas keeps the sums of an asynchronous product in place only if they are separate registers.
-bool TileLowering::carriesScalars() const { return b.chip.backend == Backend::Nvidia; }
+/// ptxas keeps the sums of an asynchronous product in place only if they are separate registers,
+/// and the registers of one AMD instruction need not be one pack.
+bool TileLowering::carriesScalars() const { return b.chip.isGpu(); }
 
 SmallVector<Value> TileLowering::flatten(ValueRange values) {
   SmallVector<Value> carried;
