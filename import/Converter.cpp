@@ -43,9 +43,9 @@ const ConverterTable &allConverters() {
                         elementwiseConverters, generatorConverters, indexingConverters,
                         lossConverters,        microsoftConverters, normalizationConverters,
                         orderingConverters,    productConverters,   quantizationConverters,
-                        recurrentConverters,   reductionConverters, resamplingConverters,
-                        scatterConverters,     sequenceConverters,  shapeConverters,
-                        signalConverters,      windowConverters})
+                        recurrentConverters,   reductionConverters, resizeConverters,
+                        samplingConverters,    scatterConverters,   sequenceConverters,
+                        shapeConverters,       signalConverters,    windowConverters})
       table.merge(family());
     return table;
   }();

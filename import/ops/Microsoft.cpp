@@ -95,8 +95,7 @@ Value allowedKeys(Value mask, const Attention &attention) {
 }
 
 Value attend(const Call &call, Attention attention, Value mask, Value bias) {
-  check(!call.flag("do_rotary") && !call.flag("past_present_share_buffer"),
-        "do_rotary and past_present_share_buffer are not supported");
+  check(!call.flag("past_present_share_buffer"), "past_present_share_buffer is not supported");
   if (call.number("scale", 0) != 0)
     attention.scale = call.number("scale");
   if (mask)
@@ -111,6 +110,7 @@ Value attend(const Call &call, Attention attention, Value mask, Value bias) {
 
 Values convertAttention(const Call &call) {
   refuseInputsFrom(call, 6);
+  check(!call.flag("do_rotary"), "do_rotary is not supported");
   Value packed = plus(matmul(call.input(0), call.input(1)), call.optional(2));
   Ints widths = call.ints("qkv_hidden_sizes", 3, 0);
   Values parts = call.has("qkv_hidden_sizes")
@@ -147,6 +147,48 @@ Values convertMultiHeadAttention(const Call &call) {
   }
   return {attend(call, {parts[0], parts[1], parts[2]}, call.optional(4), call.optional(5)),
           parts[1], parts[2]};
+}
+
+/// Writes the new keys or values of each row from its own `start`, into a cache of this length.
+Value appendToCache(Value past, Value news, Value start, const SizeExpr &length) {
+  Value place = unsqueeze(news.emitter().iota(length), {1}) - start;
+  Value isNew = (place >= 0) & (place < news.size(kLength));
+  Sizes shape = {news.size(0), news.size(1), length, news.size(3)};
+  Value placed = gatherElements(news, broadcast(where(isNew, place, 0), shape), kLength);
+  Value old = past ? conform(pad(past, kLength, 0, length - past.size(kLength)), shape)
+                   : filled(news, {}, 0);
+  return where(isNew, placed, where(place < 0, old, 0));
+}
+
+Values convertGroupQueryAttention(const Call &call) {
+  enum : uint8_t { PastKey = 3, PastValue, LastPositions, Total, Cosines, Sines };
+  refuseInputsFrom(call, Sines + 1);
+  check(call.integer("smooth_softmax", 0) <= 0, "smooth_softmax is not supported");
+  int64_t heads = call.positive("num_heads"), keyHeads = call.positive("kv_num_heads");
+  Values parts = call.optional(1)
+                     ? Values{splitHeads(call.input(0), heads), splitHeads(call.input(1), keyHeads),
+                              splitHeads(call.input(2), keyHeads)}
+                     : split(splitHeads(call.input(0), heads + 2 * keyHeads), 1,
+                             Sizes{heads, keyHeads, keyHeads});
+  SizeExpr tokens = parts[0].size(kLength), total = knownSize(call.input(Total), "total length");
+  Value last = alongAxis(cast(call.input(LastPositions), ElementType::I64), 0, 4);
+  // The rows of a first prompt all start at 0, and are padded on the right.
+  Value start = where(equal(call.emitter().size(tokens), total), 0, last + 1 - tokens);
+  if (call.flag("do_rotary")) {
+    Value places = squeeze(start, {3}) + call.emitter().iota(tokens);
+    for (int64_t part : {0, 1})
+      parts[part] = rotate(parts[part], gather(call.input(Cosines), places, 0),
+                           gather(call.input(Sines), places, 0), call.flag("rotary_interleaved"));
+  }
+  SizeExpr length = call.optional(PastKey) ? max(total, call.input(PastKey).size(kLength)) : total;
+  Attention attention{parts[0], appendToCache(call.optional(PastKey), parts[1], start, length),
+                      appendToCache(call.optional(PastValue), parts[2], start, length)};
+  attention.softcap = call.number("softcap", 0);
+  Value behind = attention.distances(start);
+  attention.mask(behind >= 0);
+  if (int64_t window = call.integer("local_window_size", -1); window > 0)
+    attention.mask(behind < window);
+  return {attend(call, attention, {}, {}), attention.key, attention.value};
 }
 
 Value convertRotaryEmbedding(const Call &call) {
@@ -189,6 +231,7 @@ ConverterTable microsoftConverters() {
       {"com.microsoft.FusedGemm", convertFusedGemm},
       {"com.microsoft.FusedMatMul", convertFusedMatMul},
       {"com.microsoft.Gelu", [](const Call &call) { return activate("Gelu", call.input(0)); }},
+      {"com.microsoft.GroupQueryAttention", convertGroupQueryAttention},
       {"com.microsoft.MultiHeadAttention", convertMultiHeadAttention},
       {"com.microsoft.QuickGelu", convertQuickGelu},
       {"com.microsoft.RotaryEmbedding", convertRotaryEmbedding},

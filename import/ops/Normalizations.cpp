@@ -58,7 +58,8 @@ Value convertGroupNormalization(const Call &call) {
   Value y = normalize(NormalizeKind::Layer, grouped, axisRange(2, grouped.rank()), epsilonOf(call));
   // Opset 18 has a scale and a bias per group.
   auto parameter = [&](Value given) {
-    return perChannel(given.size(0) == x.size(1) ? given : repeat(given, 0, width), x);
+    return perChannel(
+        call.opset() < 21 && given.size(0) == groups ? repeat(given, 0, width) : given, x);
   };
   return cast(reshape(y, x.shape()) * parameter(call.input(1)) + parameter(call.input(2)),
               call.input(0).type());

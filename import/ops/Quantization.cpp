@@ -104,6 +104,33 @@ Value convertDynamicQuantizeMatMul(const Call &call) {
   return call.optional(4) ? y + call.input(4) : y;
 }
 
+/// The codes in the bytes of the last axis, the lowest bits first.
+Value unpack(Value bytes, int64_t bits) {
+  Value shifts = cast(bytes.emitter().iota(8 / bits) * bits, U8);
+  Value codes = apply(Kind::ShiftRight, {unsqueeze(bytes, {-1}), shifts}) & ((1 << bits) - 1);
+  return regroup(codes, bytes.rank() - 1, codes.rank(), {bytes.size(-1) * (8 / bits)});
+}
+
+/// The weights are constants, so they are expanded to floats once, at load.
+Value convertMatMulNBits(const Call &call) {
+  int64_t depth = call.positive("K"), width = call.positive("N"), bits = call.positive("bits", 4);
+  int64_t block = call.positive("block_size");
+  check(8 % bits == 0 && !call.optional(4), "only 1, 2, 4 and 8 bits are supported, with no g_idx");
+  SizeExpr blocks = ceilDiv(depth, block);
+  auto rows = [&](Value x) { return reshape(x, {width, floorDiv(x.count(), width)}); };
+  Value scales = widen(reshape(call.input(2), {width, blocks, 1}));
+  Value zeros =
+      call.optional(3) ? rows(call.input(3)) : filled(scales, {width, blocks}, 1 << (bits - 1));
+  if (zeros.type() == U8)
+    zeros = slice(unpack(zeros, bits), 1, 0, blocks);
+  Value codes = reshape(unpack(rows(call.input(1)), bits), {width, blocks, block});
+  Value weights =
+      (cast(codes, scales.type()) - cast(unsqueeze(zeros, {2}), scales.type())) * scales;
+  weights = cast(slice(rows(weights), 1, 0, depth), call.input(0).type());
+  Value y = matmul(call.input(0), transpose(weights, {1, 0}));
+  return call.optional(5) ? y + call.input(5) : y;
+}
+
 } // namespace
 
 ConverterTable quantizationConverters() {
@@ -119,6 +146,7 @@ ConverterTable quantizationConverters() {
       {"com.microsoft.DequantizeLinear", convertDequantizeLinear},
       {"com.microsoft.DynamicQuantizeMatMul", convertDynamicQuantizeMatMul},
       {"com.microsoft.MatMulIntegerToFloat", convertMatMulIntegerToFloat},
+      {"com.microsoft.MatMulNBits", convertMatMulNBits},
       {"com.microsoft.QuantizeLinear", convertQuantizeLinear},
   };
 }

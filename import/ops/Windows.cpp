@@ -16,22 +16,11 @@ std::string_view autoPad(const Call &call) {
 
 Sizes spatialSizes(Value x) { return x.sizes(kSpatial, x.rank()); }
 
-Ints kernelOf(Value weights) {
-  Ints kernel;
-  for (int64_t axis = kSpatial; axis < weights.rank(); ++axis)
-    kernel.push_back(weights.fixedSize(axis));
-  return kernel;
-}
-
 Value createConvolution(Value x, Value weights, const Window &window, int64_t groups) {
   x = conform(x, kChannels, weights.size(kChannels) * groups);
   return x.emitter().create<hs::ConvolutionOp>(x.ir(), weights.ir(), window.strides,
                                                window.dilations, join(window.before, window.after),
                                                groups);
-}
-
-Value addBias(Value y, Value bias) {
-  return bias ? y + alongAxis(conform(bias, {y.size(kChannels)}), kChannels, y.rank()) : y;
 }
 
 /// Puts `gap` zeros after each element but the last.
@@ -218,6 +207,17 @@ Window Window::read(const Call &call, const Ints &kernel, const Sizes &spatial) 
     window.after.push_back(after);
   }
   return window;
+}
+
+Ints kernelOf(Value weights) {
+  Ints kernel;
+  for (int64_t axis = kSpatial; axis < weights.rank(); ++axis)
+    kernel.push_back(weights.fixedSize(axis));
+  return kernel;
+}
+
+Value addBias(Value y, Value bias) {
+  return bias ? y + alongAxis(conform(bias, {y.size(kChannels)}), kChannels, y.rank()) : y;
 }
 
 Value convolve(const Call &call, Value x, Value weights, Value bias) {

@@ -17,6 +17,10 @@ struct Window {
   SizeExpr reach(int64_t axis) const { return (SizeExpr(kernel[axis]) - 1) * dilations[axis] + 1; }
 };
 
+/// The spatial sizes of a convolution's weights, which must be fixed.
+Ints kernelOf(Value weights);
+/// One per channel, if there is a bias.
+Value addBias(Value y, Value bias);
 /// Convolves with the node's attributes, and adds the bias if there is one.
 Value convolve(const Call &call, Value x, Value weights, Value bias);
 

@@ -76,13 +76,24 @@ def as_array(value: Any) -> Array:
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
-def run_case(runner: Runner, case: TestCase, target: str) -> Outcome:
+def free_axes(feeds: dict[str, Array]) -> dict[str, list[str]]:
+    """A dimension of its own for every axis, except in the short lists that may hold shapes."""
+    return {
+        name: [f"input{index}_{axis}" for axis in range(array.ndim)]
+        for index, (name, array) in enumerate(feeds.items())
+        if array.ndim > 1 or array.size > 8
+    }
+
+
+def run_case(runner: Runner, case: TestCase, target: str, dynamic: bool = False) -> Outcome:
     assert case.model and case.data_sets
     names = [port.name for port in case.model.graph.input]
     try:
         for inputs, expected in case.data_sets:
             feeds = dict(zip(names, map(as_array, inputs), strict=False))
-            actual = runner.run(case.model, feeds, target)
+            actual = runner.run(
+                case.model, feeds, target, shapes=free_axes(feeds) if dynamic else {}
+            )
             for pattern, oracle in SET_ASIDE.items():
                 if re.search(pattern, case.name):
                     check_agreement(actual[0], oracle(case.model, feeds)[0])
@@ -134,6 +145,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--target", default="cpu")
+    parser.add_argument("--dynamic", action="store_true", help="free the sizes of the inputs")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--match", default="", metavar="REGEX", help="only the cases that match")
     choice.add_argument("--update", action="store_true", help="rewrite the list and the manual")
@@ -142,13 +154,13 @@ def main() -> int:
     cases = [case for case in load_cases() if re.search(arguments.match, case.name)]
     runner, outcomes = Runner(), {}
     for case in cases:
-        outcomes[case.name] = outcome = run_case(runner, case, arguments.target)
+        outcomes[case.name] = outcome = run_case(runner, case, arguments.target, arguments.dynamic)
         if outcome.verdict != "passed":
             print(outcome.verdict, case.name, " ".join(outcome.detail.split())[:400], flush=True)
     runner.close()
     summary = list(format_summary(cases, outcomes, arguments.target))
     print(summary[0], end="")
-    if arguments.update:
+    if arguments.update and not arguments.dynamic:
         refused = sorted(name for name in outcomes if outcomes[name].verdict == "refused")
         REFUSED_LIST.write_text("".join(f"{name}\n" for name in refused))
         manual = MANUAL.read_text().split(TABLE_MARKER)[0]

@@ -15,3 +15,11 @@ def test_node_cases_pass_or_are_refused(runner, target):
         if outcome.verdict in conformance.FAULTS or is_refused != (case.name in may_be_refused):
             faults[case.name] = outcome
     assert not faults
+
+
+def test_node_cases_hold_with_every_size_dynamic(runner):
+    """Many more are refused then, such as convolutions, whose kernels must have fixed sizes."""
+    cases = [case for case in conformance.load_cases() if "_expanded" not in case.name]
+    outcomes = {c.name: conformance.run_case(runner, c, "ref", dynamic=True) for c in cases}
+    assert not {name: o for name, o in outcomes.items() if o.verdict in conformance.FAULTS}
+    assert sum(outcome.verdict == "passed" for outcome in outcomes.values()) > 1000

@@ -1,7 +1,6 @@
 """Published models, through the command, against ONNX Runtime."""
 
 import functools
-import json
 import os
 
 import models
@@ -61,7 +60,7 @@ def test_compiles_for_gfx942(model, tmp_path):
 
 
 def test_minilm_knows_its_longest_input():
-    assert "512" in json.dumps(hotshape("info", models.minilm())["dimensions"])
+    assert hotshape("info", models.minilm())["dimensions"]["sequence_length"]["max"] == 512
     with pytest.raises(CommandError, match=r"'sequence_length' must be in \[0, 512\]"):
         run_on("run", models.minilm(), models.minilm_inputs(1, 513), ["--target", "ref"])
 

@@ -1,6 +1,7 @@
-// Resizing, and sampling at given coordinates: gathers of neighbours, and their weighted sums.
+// Resizing, one axis at a time: gathers of neighbours, and their weighted sums.
 #include "core/Numbers.h"
 #include "import/Converter.h"
+#include "import/ops/Interpolation.h"
 
 #include <numeric>
 
@@ -9,31 +10,9 @@ namespace {
 
 using enum ElementType;
 
-enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
-
-Interpolation interpolationOf(std::string_view mode) {
-  return mode == "nearest"          ? Interpolation::Nearest
-         : mode.ends_with("linear") ? Interpolation::Linear
-                                    : Interpolation::Cubic;
-}
-
-/// How many neighbours on each side have weight.
-int64_t radiusOf(Interpolation kind) { return kind == Interpolation::Cubic ? 2 : 1; }
-
-/// The weight of a neighbour at this distance. `a` is the parameter of Keys's cubic.
-Value weightAt(Value distance, Interpolation kind, double a) {
-  Value d = abs(distance);
-  if (kind == Interpolation::Linear)
-    return maximum(1 - d, 0);
-  return where(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
-               where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0));
-}
-
 Value restoreType(Value y, ElementType type) {
   return cast(isFloat(y.type()) && !isFloat(type) ? round(y) : y, type);
 }
-
-//===--- Resize -------------------------------------------------------------------------------===//
 
 struct ResizedAxis {
   int64_t axis;
@@ -127,7 +106,11 @@ private:
   Value coordinates(const SizeExpr &size, const ResizedAxis &resized) const {
     Value at = call_.emitter().iota(resized.size, F64);
     auto unscaled = [&](Value v) {
-      return resized.scale ? v / *resized.scale : v * size / resized.size;
+      if (!resized.scale)
+        return v * size / resized.size;
+      // A scale has the precision of f32, so 1.5 / 0.6 must not end just below 2.5.
+      return kind_ == Interpolation::Nearest ? cast(cast(v / *resized.scale, F32), F64)
+                                             : v / *resized.scale;
     };
     Value isLone = equal(call_.emitter().size(resized.size), 1);
     if (mapping_ == "asymmetric")
@@ -185,8 +168,8 @@ private:
     SizeExpr radius = saturatingCast<int32_t>(std::ceil(radiusOf(kind_) / narrowing));
     at = unsqueeze(at, {1});
     Value neighbours = floor(at) + (call_.emitter().iota(radius * 2, F64) - (radius - 1));
-    Value weights =
-        weightAt((neighbours - at) * narrowing, kind_, call_.number("cubic_coeff_a", -0.75F));
+    Value weights = weightAt((neighbours - at) * narrowing, kind_,
+                             call_.number("cubic_coeff_a", kDefaultCubic));
     if (call_.flag("exclude_outside"))
       weights = where((neighbours >= 0) & (neighbours < x.size(axis)), weights, 0);
     if (call_.flag("exclude_outside") || narrowing < 1)
@@ -222,99 +205,12 @@ private:
   std::string_view mapping_;
 };
 
-//===--- Grids --------------------------------------------------------------------------------===//
-
-/// One neighbour of every sample.
-struct Tap {
-  Value index, weight, isInside;
-};
-
-Value reflect(Value at, const SizeExpr &size, bool alignsCorners) {
-  double margin = alignsCorners ? 0 : 0.5;
-  SizeExpr period = max((alignsCorners ? size - 1 : size) * 2, 1);
-  Value phase = (at + margin) % period;
-  return minimum(phase, period - phase) - margin;
-}
-
-std::vector<Tap> tapsAlong(const Call &call, Value coordinate, const SizeExpr &size) {
-  Interpolation kind =
-      interpolationOf(call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"}));
-  std::string_view padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
-  bool alignsCorners = call.flag("align_corners");
-  Value at = alignsCorners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
-  auto confine = [&](Value v) {
-    return clamp(padding == "reflection" ? reflect(v, size, alignsCorners) : v, 0, size - 1);
-  };
-  // Cubic sampling confines each neighbour, and the others the coordinate itself.
-  if (padding != "zeros" && kind != Interpolation::Cubic)
-    at = confine(at);
-  auto tap = [&](Value neighbour, Value weight) {
-    Value isInside = (neighbour >= 0) & (neighbour < size);
-    return Tap{clamp(cast(confine(neighbour), I64), 0, size - 1), weight,
-               padding == "zeros" ? isInside : filled(isInside, {}, 1)};
-  };
-  if (kind == Interpolation::Nearest)
-    return {tap(round(at), filled(at, {}, 1))};
-  std::vector<Tap> taps;
-  for (int64_t offset = 1 - radiusOf(kind); offset <= radiusOf(kind); ++offset)
-    taps.push_back(tap(floor(at) + offset, weightAt(floor(at) + offset - at, kind, -0.75)));
-  return taps;
-}
-
-Value convertGridSample(const Call &call) {
-  Value x = asFloat(call.input(0)), grid = cast(call.input(1), x.type());
-  int64_t rank = x.rank() - 2;
-  check(rank >= 1 && rank <= 3 && grid.rank() == x.rank(), "it samples 1 to 3 spatial axes");
-  Sizes spatial = grid.sizes(1, rank + 1);
-  grid = reshape(conform(conform(grid, -1, rank), 0, x.size(0)),
-                 {x.size(0), 1, product(spatial), rank});
-  std::vector<Tap> taps = tapsAlong(call, pick(grid, -1, rank - 1), x.size(2));
-  for (int64_t axis = 1; axis < rank; ++axis) {
-    std::vector<Tap> joined;
-    for (const Tap &inner : tapsAlong(call, pick(grid, -1, rank - 1 - axis), x.size(2 + axis)))
-      for (const Tap &outer : taps)
-        joined.push_back({outer.index * x.size(2 + axis) + inner.index, outer.weight * inner.weight,
-                          outer.isInside & inner.isInside});
-    taps = joined;
-  }
-  Value flat = regroup(x, 2, x.rank(), {product(x.sizes(2, x.rank()))}), sum;
-  for (const Tap &tap : taps) {
-    Value indices = broadcast(tap.index, {x.size(0), x.size(1), product(spatial)});
-    Value term = where(tap.isInside, gatherElements(flat, indices, 2) * tap.weight, 0);
-    sum = sum ? sum + term : term;
-  }
-  return cast(regroup(sum, 2, 3, spatial), call.input(0).type());
-}
-
-Value convertAffineGrid(const Call &call) {
-  Sizes size = knownSizes(call.input(1), "size");
-  int64_t rank = std::ssize(size) - 2;
-  check(rank == 2 || rank == 3, "its size must have 4 or 5 entries");
-  Value theta = widen(conform(call.input(0), {size[0], rank, rank + 1}));
-  auto column = [&](int64_t index) {
-    return unsqueeze(pick(theta, 2, index), axisRange(1, rank + 1));
-  };
-  Value grid = column(rank);
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    SizeExpr length = size[2 + axis];
-    Value at = call.emitter().iota(length, theta.type()) * 2;
-    at = call.flag("align_corners") ? at / max(length - 1, 1) - 1 : (at + 1) / length - 1;
-    grid = grid + column(rank - 1 - axis) * alongAxis(at, 1 + axis, rank + 2);
-  }
-  return cast(grid, call.input(0).type());
-}
-
 Value convertResize(const Call &call) { return Resizer(call).run(); }
 
 } // namespace
 
-ConverterTable resamplingConverters() {
-  return {
-      {"AffineGrid", convertAffineGrid},
-      {"GridSample", convertGridSample},
-      {"Resize", convertResize},
-      {"Upsample", convertResize},
-  };
+ConverterTable resizeConverters() {
+  return {{"Resize", convertResize}, {"Upsample", convertResize}};
 }
 
 } // namespace hotshape::onnx
