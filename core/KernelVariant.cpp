@@ -43,8 +43,10 @@ int64_t middlingValue(const SizeExpr &size) {
 KernelVariant makeVariant(const ProblemShape &problem, const Chip &chip, bool wide,
                           const Estimator &estimate) {
   ScheduleRequest request(problem, chip, estimate);
-  return {chip.isGpu() ? chooseGpuSchedule(request) : chooseCpuSchedule(request),
-          std::vector<SizeFact>(problem.symbolCount), wide || !chip.isGpu()};
+  Schedule schedule; // The serial skeleton has nothing to choose.
+  if (problem.skeleton != Skeleton::Serial)
+    schedule = chip.isGpu() ? chooseGpuSchedule(request) : chooseCpuSchedule(request);
+  return {schedule, std::vector<SizeFact>(problem.symbolCount), wide || !chip.isGpu()};
 }
 
 } // namespace

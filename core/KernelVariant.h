@@ -10,7 +10,7 @@ namespace hotshape {
 std::string kernelSymbol(size_t position);
 int64_t evaluateKernelSize(const SizeExpr &size, std::span<const int64_t> sizes);
 
-enum class Skeleton : uint8_t { Map, Reduce, Contract, Attention };
+enum class Skeleton : uint8_t { Map, Reduce, Contract, Attention, Serial };
 
 /// As much of a kernel as it takes to choose its schedule. Sizes are in the kernel's symbols.
 struct ProblemShape {

@@ -102,7 +102,8 @@ Tensor evaluateOp(Operation *op, std::span<const Tensor> operands, const SizeVal
               hs::ReduceOp, hs::ArgMaxOp, hs::ArgMinOp, hs::SoftmaxOp, hs::NormalizeOp,
               hs::LiteralOp, hs::IotaOp, hs::SizesOp, hs::ShapeOfOp, hs::TransposeOp,
               hs::BroadcastOp, hs::ReshapeOp, hs::SliceOp, hs::ConcatOp, hs::PadOp, hs::GatherOp,
-              hs::GatherElementsOp>([&](auto typed) { return reference::apply(typed, call); })
+              hs::GatherElementsOp, hs::ScanOp, hs::TopKOp, hs::ScatterOp>(
+            [&](auto typed) { return reference::apply(typed, call); })
         .Default([](Operation *other) -> Tensor {
           throw Error(hs::describe(other) + " cannot be evaluated by itself");
         });

@@ -159,16 +159,21 @@ Tensor apply(hs::GatherOp op, const Call &call) {
   return result;
 }
 
-Tensor apply(hs::GatherElementsOp op, const Call &call) {
-  int64_t axis = op.getAxis();
-  std::vector<int64_t> indices = readIndices(op, call, axis);
-  Shape strides = denseStrides(call.operands[0].shape()), index(call.shape.size(), 0);
-  Tensor result(call.type, call.shape);
-  for (int64_t position = 0; position < std::ssize(indices); ++position) {
-    int64_t source = positionOf(index, strides) + (indices[position] - index[axis]) * strides[axis];
-    copyElements(result, position, call.operands[0], source, 1);
-    advanceIndex(index, call.shape);
+std::vector<int64_t> findElements(mlir::Operation *op, const Call &call, int64_t axis) {
+  std::vector<int64_t> positions = readIndices(op, call, axis);
+  Shape strides = denseStrides(call.operands[0].shape()), index(strides.size(), 0);
+  for (int64_t &position : positions) {
+    position = positionOf(index, strides) + (position - index[axis]) * strides[axis];
+    advanceIndex(index, call.operands[1].shape());
   }
+  return positions;
+}
+
+Tensor apply(hs::GatherElementsOp op, const Call &call) {
+  Tensor result(call.type, call.shape);
+  int64_t target = 0;
+  for (int64_t source : findElements(op, call, op.getAxis()))
+    copyElements(result, target++, call.operands[0], source, 1);
   return result;
 }
 

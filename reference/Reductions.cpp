@@ -18,10 +18,9 @@ public:
         order_.push_back(axis);
     llvm::append_range(order_, axes);
     Tensor moved = transpose(input, order_);
-    shape_ = moved.shape();
     values_ = widen<T>(moved);
-    length_ = countElements(ArrayRef(shape_).take_back(axes.size()));
-    count_ = countElements(ArrayRef(shape_).drop_back(axes.size()));
+    length_ = countElements(ArrayRef(moved.shape()).take_back(axes.size()));
+    count_ = countElements(ArrayRef(moved.shape()).drop_back(axes.size()));
   }
 
   /// The result that has one element per row.
@@ -38,40 +37,59 @@ public:
   Tensor update(const Call &call, Function function) {
     for (int64_t index = 0; index < count_; ++index)
       function(row(index));
-    Shape back(order_.size());
-    for (int64_t axis = 0; axis < std::ssize(order_); ++axis)
-      back[order_[axis]] = axis;
-    return transpose(narrow(values_, call.type, shape_), back);
+    return restore(call, values_);
+  }
+
+  /// The result whose rows `function` gives, as positions.
+  template <typename Function>
+  Tensor replace(const Call &call, Function function) {
+    std::vector<int64_t> positions;
+    for (int64_t index = 0; index < count_; ++index)
+      llvm::append_range(positions, function(row(index)));
+    return restore(call, positions);
   }
 
 private:
+  /// Moves the axes back.
+  template <typename Element>
+  Tensor restore(const Call &call, const std::vector<Element> &rows) const {
+    Shape shape, back(order_.size());
+    for (int64_t axis : order_) {
+      back[axis] = std::ssize(shape);
+      shape.push_back(call.shape[axis]);
+    }
+    return transpose(narrow(rows, call.type, shape), back);
+  }
+
   std::span<T> row(int64_t index) { return std::span(values_).subspan(index * length_, length_); }
 
-  Shape order_, shape_;
+  Shape order_;
   std::vector<T> values_;
   int64_t length_ = 0, count_ = 0;
 };
 
 template <typename T>
-T sum(std::span<T> row) {
-  Wrapping<T> total = 0;
+T combine(hs::ReduceKind kind, T total, T value) {
+  if (kind == hs::ReduceKind::Min || kind == hs::ReduceKind::Max)
+    return extreme(kind == hs::ReduceKind::Max, total, value);
+  Wrapping<T> a = total, b = value;
+  return kind == hs::ReduceKind::Prod ? a * b : a + b;
+}
+
+template <typename T>
+T identityOf(hs::ReduceKind kind, ElementType type) {
+  if (kind == hs::ReduceKind::Min || kind == hs::ReduceKind::Max)
+    return startOfExtreme<T>(kind == hs::ReduceKind::Max, type);
+  return kind == hs::ReduceKind::Prod ? 1 : 0;
+}
+
+template <typename T>
+T reduceRow(hs::ReduceKind kind, std::span<T> row, T total) {
   for (T value : row)
-    total += value;
-  return total;
-}
-
-template <typename T>
-T mean(std::span<T> row) {
-  if constexpr (std::is_floating_point_v<T>)
-    return sum(row) / static_cast<T>(row.size());
-  else
-    return row.empty() ? 0 : static_cast<T>(sum(row)) / static_cast<T>(row.size());
-}
-
-template <typename T>
-T findExtreme(std::span<T> row, bool greater, T start) {
-  return std::accumulate(row.begin(), row.end(), start,
-                         [&](T a, T b) { return extreme(greater, a, b); });
+    total = combine(kind, total, value);
+  if (kind != hs::ReduceKind::Mean || (std::is_integral_v<T> && row.empty()))
+    return total;
+  return total / static_cast<T>(row.size());
 }
 
 template <typename Op>
@@ -94,19 +112,52 @@ Tensor findPositions(Op op, const Call &call, bool greater) {
 Tensor apply(hs::ReduceOp op, const Call &call) {
   hs::ReduceKind kind = op.getKind();
   return visitWide(call.type, [&]<typename T>(T) {
-    T start = startOfExtreme<T>(kind == hs::ReduceKind::Max, call.type);
-    return Rows<T>(call.operands[0], op.getAxes()).reduce(call, [&](std::span<T> row) -> T {
-      switch (kind) {
-      case hs::ReduceKind::Sum:
-        return sum(row);
-      case hs::ReduceKind::Mean:
-        return mean(row);
-      case hs::ReduceKind::Prod:
-        return std::accumulate(row.begin(), row.end(), Wrapping<T>{1}, std::multiplies<>());
-      default:
-        return findExtreme(row, kind == hs::ReduceKind::Max, start);
+    T start = identityOf<T>(kind, call.type);
+    return Rows<T>(call.operands[0], op.getAxes()).reduce(call, [&](std::span<T> row) {
+      return reduceRow(kind, row, start);
+    });
+  });
+}
+
+Tensor apply(hs::ScanOp op, const Call &call) {
+  return visitWide(call.type, [&]<typename T>(T) {
+    T start = identityOf<T>(op.getKind(), call.type);
+    return Rows<T>(call.operands[0], op.getAxis()).update(call, [&](std::span<T> row) {
+      T total = start;
+      for (size_t step = 0; step < row.size(); ++step) {
+        T &value = row[op.getReverse() ? row.size() - 1 - step : step];
+        T before = std::exchange(total, combine(op.getKind(), total, value));
+        value = op.getExclusive() ? before : total;
       }
     });
+  });
+}
+
+Tensor apply(hs::TopKOp op, const Call &call) {
+  int64_t count = call.shape[op.getAxis()];
+  return visitWide(call.operands[0].type(), [&]<typename T>(T) {
+    auto isBelow = [](T a, T b) { return !isNan(a) && (isNan(b) || a < b); };
+    return Rows<T>(call.operands[0], op.getAxis()).replace(call, [&](std::span<T> row) {
+      std::vector<int64_t> order(row.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::partial_sort(order, order.begin() + count, [&](int64_t a, int64_t b) {
+        bool below = isBelow(row[a], row[b]), above = isBelow(row[b], row[a]);
+        return below == above ? a < b : below == op.getSmallest();
+      });
+      order.resize(count);
+      return order;
+    });
+  });
+}
+
+Tensor apply(hs::ScatterOp op, const Call &call) {
+  std::optional<hs::ReduceKind> kind = op.getKind();
+  std::vector<int64_t> targets = findElements(op, call, op.getAxis());
+  return visitWide(call.type, [&]<typename T>(T) {
+    std::vector<T> values = widen<T>(call.operands[0]), updates = widen<T>(call.operands[2]);
+    for (auto [target, update] : llvm::zip(targets, updates))
+      values[target] = kind ? combine(*kind, values[target], update) : update;
+    return narrow(values, call.type, call.shape);
   });
 }
 
@@ -115,7 +166,7 @@ Tensor apply(hs::ArgMaxOp op, const Call &call) { return findPositions(op, call,
 Tensor apply(hs::ArgMinOp op, const Call &call) { return findPositions(op, call, false); }
 
 void softmax(std::span<double> row, bool takeLog) {
-  double greatest = findExtreme(row, true, -HUGE_VAL), total = 0;
+  double greatest = reduceRow(hs::ReduceKind::Max, row, -HUGE_VAL), total = 0;
   for (double &value : row) {
     value -= greatest;
     total += std::exp(value);
@@ -132,7 +183,10 @@ Tensor apply(hs::SoftmaxOp op, const Call &call) {
 
 Tensor apply(hs::NormalizeOp op, const Call &call) {
   return Rows<double>(call.operands[0], op.getAxes()).update(call, [&](std::span<double> row) {
-    double center = op.getKind() == hs::NormalizeKind::Layer ? mean(row) : 0, squares = 0;
+    double center = op.getKind() == hs::NormalizeKind::Layer
+                        ? reduceRow(hs::ReduceKind::Mean, row, 0.0)
+                        : 0,
+           squares = 0;
     for (double &value : row) {
       value -= center;
       squares += value * value;

@@ -26,6 +26,9 @@ Tensor apply(hs::ArgMaxOp op, const Call &call);
 Tensor apply(hs::ArgMinOp op, const Call &call);
 Tensor apply(hs::SoftmaxOp op, const Call &call);
 Tensor apply(hs::NormalizeOp op, const Call &call);
+Tensor apply(hs::ScanOp op, const Call &call);
+Tensor apply(hs::TopKOp op, const Call &call);
+Tensor apply(hs::ScatterOp op, const Call &call);
 void softmax(std::span<double> row, bool takeLog);
 
 Tensor apply(hs::LiteralOp op, const Call &call);
@@ -40,5 +43,8 @@ Tensor apply(hs::ConcatOp op, const Call &call);
 Tensor apply(hs::PadOp op, const Call &call);
 Tensor apply(hs::GatherOp op, const Call &call);
 Tensor apply(hs::GatherElementsOp op, const Call &call);
+
+/// For each of the indices of a `gather_elements` or scatter, the position that it names.
+std::vector<int64_t> findElements(mlir::Operation *op, const Call &call, int64_t axis);
 
 } // namespace hotshape::reference

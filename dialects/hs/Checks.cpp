@@ -82,6 +82,20 @@ void addChecks(CheckList &list, GatherElementsOp op) {
       });
 }
 
+void addChecks(CheckList &list, TopKOp op) {
+  const SizeExpr &size = op.getInput().getType().getSize(op.getAxis());
+  list.addNonNegative(op.getCount(), "count");
+  list.add(atMost(op.getCount(), size),
+           [&] { return "wants " + op.getCount().str() + " of only " + size.str() + " elements"; });
+}
+
+void addChecks(CheckList &list, ScatterOp op) {
+  SizeExpr anyUpdate = min(product(op.getUpdates().getType().getShape()), 1);
+  list.add(atMost(anyUpdate, op.getType().getSize(op.getAxis())), [&] {
+    return "has updates for axis " + std::to_string(op.getAxis()) + ", which is empty";
+  });
+}
+
 void expectLikeTensors(TypeRange given, TypeRange declared, func::FuncOp callee, StringRef what) {
   std::string place = what.str() + " of @" + callee.getName().str();
   if (given.size() != declared.size())
@@ -156,7 +170,7 @@ std::vector<SizeCheck> getCallTimeChecks(Operation *op) {
                         "size");
   }
   llvm::TypeSwitch<Operation *>(op)
-      .Case<BroadcastOp, ReshapeOp, SliceOp, GatherElementsOp>(
+      .Case<BroadcastOp, ReshapeOp, SliceOp, GatherElementsOp, TopKOp, ScatterOp>(
           [&](auto typed) { addChecks(list, typed); })
       .Case<ConvolutionOp, PoolOp>([&](auto typed) { list.addNonNegative(typed.getPads(), "pad"); })
       .Case([&](PadOp pad) {
@@ -176,11 +190,11 @@ std::vector<SizeCheck> getCallTimeChecks(Operation *op) {
   return list.take();
 }
 
-std::string describeBadIndex(Operation *gather) {
-  int64_t axis = isa<GatherOp>(gather) ? cast<GatherOp>(gather).getAxis()
-                                       : cast<GatherElementsOp>(gather).getAxis();
-  return describe(gather) + " has an index out of range for axis " + std::to_string(axis) + " of " +
-         formatShape(typeOf(gather->getOperand(0)).getShape());
+std::string describeBadIndex(Operation *op) {
+  int64_t axis =
+      detail::resolveAxis(op->getAttrOfType<IntegerAttr>("along").getInt(), op->getOperand(0));
+  return describe(op) + " has an index out of range for axis " + std::to_string(axis) + " of " +
+         formatShape(typeOf(op->getOperand(0)).getShape());
 }
 
 SizeExpr SubmoduleCase::translate(const SizeExpr &size) const {

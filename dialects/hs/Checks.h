@@ -17,8 +17,8 @@ struct SizeCheck {
 /// They must hold before it runs. Throws only on overflow, and never for a verified op.
 std::vector<SizeCheck> getCallTimeChecks(mlir::Operation *op);
 
-/// Why a call fails when an index of a gather is out of range.
-std::string describeBadIndex(mlir::Operation *gather);
+/// Why a call fails when an index of a gather or scatter is out of range.
+std::string describeBadIndex(mlir::Operation *op);
 
 /// One submodule of a `select_module`. All expressions are over the caller's symbols.
 struct SubmoduleCase {

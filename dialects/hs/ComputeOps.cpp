@@ -64,6 +64,24 @@ SizeList slideWindow(Operation *op, TensorType input, const Window &window) {
   return shape;
 }
 
+ElementDomain domainOf(ReduceKind kind) {
+  return kind == ReduceKind::Min || kind == ReduceKind::Max ? ElementDomain::Any
+                                                            : ElementDomain::Number;
+}
+
+/// For the ops that combine elements one at a time.
+void expectStepwise(ReduceKind kind, TensorType type) {
+  if (kind == ReduceKind::Mean)
+    refuse("sum, prod, min or max", "mean");
+  expectDomain(type, domainOf(kind));
+}
+
+TensorType withSize(TensorType type, int64_t axis, const SizeExpr &size) {
+  SizeList shape(type.getShape());
+  shape[axis] = size;
+  return type.withShape(shape);
+}
+
 TensorType keepAxes(TensorType type, ArrayRef<int64_t> axes) {
   SizeList shape(type.getShape());
   for (int64_t axis : axes)
@@ -71,8 +89,8 @@ TensorType keepAxes(TensorType type, ArrayRef<int64_t> axes) {
   return type.withShape(shape);
 }
 
-TensorType inferPositions(TensorType input, int64_t axis) {
-  return keepAxes(input, axis).withElementType(IntegerType::get(input.getContext(), 64));
+TensorType inferPositions(TensorType input, int64_t axis, const SizeExpr &count = 1) {
+  return withSize(input, axis, count).withElementType(IntegerType::get(input.getContext(), 64));
 }
 
 void expectMatrices(TensorType lhs, TensorType rhs) {
@@ -87,9 +105,7 @@ const SizeExpr &rows(TensorType type) { return type.getShape().drop_back().back(
 const SizeExpr &columns(TensorType type) { return type.getShape().back(); }
 
 TensorType withColumns(TensorType type, const SizeExpr &size) {
-  SizeList shape(type.getShape());
-  shape.back() = size;
-  return type.withShape(shape);
+  return withSize(type, type.getRank() - 1, size);
 }
 
 } // namespace
@@ -130,8 +146,7 @@ TensorType PoolOp::inferType() {
 }
 
 TensorType ReduceOp::inferType() {
-  bool onlyCompares = getKind() == ReduceKind::Min || getKind() == ReduceKind::Max;
-  expectDomain(getInput().getType(), onlyCompares ? ElementDomain::Any : ElementDomain::Number);
+  expectDomain(getInput().getType(), domainOf(getKind()));
   return keepAxes(getInput().getType(), getAxes());
 }
 
@@ -151,6 +166,32 @@ TensorType NormalizeOp::inferType() {
   if (!std::isfinite(getEpsilon()) || getEpsilon() < 0)
     refuse("a finite epsilon that is not negative", std::to_string(getEpsilon()));
   return getInput().getType();
+}
+
+TensorType ScanOp::inferType() {
+  expectStepwise(getKind(), getInput().getType());
+  detail::resolveAxis(getAlong(), getInput());
+  return getInput().getType();
+}
+
+TensorType TopKOp::inferType() {
+  expectGivenSymbols(*this, getCount());
+  return inferPositions(getInput().getType(), getAxis(), getCount());
+}
+
+TensorType ScatterOp::inferType() {
+  TensorType input = getInput().getType(), indices = getIndices().getType(),
+             updates = getUpdates().getType();
+  if (getKind())
+    expectStepwise(*getKind(), input);
+  expectIndices(indices);
+  expectSameElements(input, updates);
+  expectEqualSizes(indices.getShape(), updates.getShape(), "shapes of indices and updates", indices,
+                   updates);
+  int64_t axis = getAxis();
+  if (updates.getRank() != input.getRank() || withSize(updates, axis, input.getSize(axis)) != input)
+    refuse("equal sizes on all axes but " + Twine(axis), input.str() + " and " + updates.str());
+  return input;
 }
 
 TensorType AttentionOp::inferType() {

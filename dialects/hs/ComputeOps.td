@@ -141,3 +141,56 @@ def Hs_AttentionOp : Hs_InferredOp<"attention"> {
                        Optional<Hs_Tensor>:$bias, Hs_FloatAttr:$scale);
   let assemblyFormat = "$query `,` $key `,` $value (`bias` $bias^)? `scale` $scale " # kAllTypes;
 }
+
+def Hs_ScanOp : Hs_InferredOp<"scan", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "The running sum, product, minimum or maximum along an axis";
+  let description = [{
+    Each element becomes what `hs.reduce` gives for those up to it or, with `reverse`, from it on.
+    `exclusive` leaves the element itself out.
+
+    ```mlir
+    %y = hs.scan sum %x along 1 exclusive : !hs.tensor<[n, 8], f32>
+    ```
+  }];
+  let arguments = (ins Hs_ReduceKind:$kind, Hs_Tensor:$input, Hs_IntAttr:$along,
+                       UnitAttr:$exclusive, UnitAttr:$reverse);
+  let assemblyFormat =
+      "$kind $input `along` $along oilist(`exclusive` $exclusive | `reverse` $reverse) " # kOneType;
+  let extraClassDeclaration = kAxisAccessor;
+}
+
+def Hs_TopKOp : Hs_InferredOp<"top_k"> {
+  let summary = "The positions of the greatest elements along an axis, in order";
+  let description = [{
+    With `smallest`, those of the least. NaN counts as the greatest, and of equal elements the
+    earlier comes first. `count` is at most the axis's size, at which the op sorts.
+    `hs.gather_elements` gives the elements themselves.
+
+    ```mlir
+    %i = hs.top_k <2> of %x along 1 : !hs.tensor<[n, 8], f32> -> !hs.tensor<[n, 2], i64>
+    ```
+  }];
+  let arguments = (ins Hs_Tensor:$input, Hs_SizeAttr:$count, Hs_IntAttr:$along, UnitAttr:$smallest);
+  let assemblyFormat = "$count `of` $input `along` $along (`smallest` $smallest^)? " # kUnaryTypes;
+  let extraClassDeclaration = kAxisAccessor;
+}
+
+def Hs_ScatterOp : Hs_InferredOp<"scatter"> {
+  let summary = "The input, with updates at the positions that hs.gather_elements would read";
+  let description = [{
+    Along axis 1, `updates[i, j]` goes to `result[i, indices[i, j]]`, in the order of `j`. It
+    replaces the element or, with `by`, is combined with it by `sum`, `prod`, `min` or `max`. The
+    indices and updates have one shape, which is the input's on all other axes. Indices follow
+    `hs.gather`.
+
+    ```mlir
+    %y = hs.scatter %x, %i, %u along 0 by sum
+        : (!hs.tensor<[n], f32>, !hs.tensor<[m], i64>, !hs.tensor<[m], f32>) -> !hs.tensor<[n], f32>
+    ```
+  }];
+  let arguments = (ins Hs_Tensor:$input, Hs_Tensor:$indices, Hs_Tensor:$updates, Hs_IntAttr:$along,
+                       OptionalAttr<Hs_ReduceKind>:$kind);
+  let assemblyFormat =
+      "$input `,` $indices `,` $updates `along` $along (`by` $kind^)? " # kAllTypes;
+  let extraClassDeclaration = kAxisAccessor;
+}

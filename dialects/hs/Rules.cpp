@@ -47,6 +47,12 @@ void expectEqualSizes(ArrayRef<SizeExpr> lhs, ArrayRef<SizeExpr> rhs, const Twin
     refuse("equal " + what, lhsType.str() + " and " + rhsType.str());
 }
 
+void expectIndices(TensorType indices) {
+  if (!indices.getElementType().isSignlessInteger(32) &&
+      !indices.getElementType().isSignlessInteger(64))
+    refuse("indices of i32 or i64", indices.str());
+}
+
 void expectCount(size_t count, size_t expected, StringRef what) {
   if (count != expected)
     refuse(Twine(expected) + " " + what, Twine(count));

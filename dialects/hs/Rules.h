@@ -15,6 +15,7 @@ void expectSameElements(TensorType lhs, TensorType rhs);
 /// `what` says which sizes of the two types are compared.
 void expectEqualSizes(llvm::ArrayRef<SizeExpr> lhs, llvm::ArrayRef<SizeExpr> rhs,
                       const llvm::Twine &what, TensorType lhsType, TensorType rhsType);
+void expectIndices(TensorType indices);
 void expectCount(size_t count, size_t expected, llvm::StringRef what);
 /// That the arguments of the function around `op`, if there is one, give all these symbols.
 void expectGivenSymbols(mlir::Operation *op, llvm::ArrayRef<SizeExpr> sizes);

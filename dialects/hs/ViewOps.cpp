@@ -23,12 +23,6 @@ TensorType declaredShape(Operation *op) {
   return typeOf(op->getOperand(0)).withShape(typeOf(op->getResult(0)).getShape());
 }
 
-void expectIndices(TensorType indices) {
-  if (!indices.getElementType().isSignlessInteger(32) &&
-      !indices.getElementType().isSignlessInteger(64))
-    refuse("indices of i32 or i64", indices.str());
-}
-
 } // namespace
 
 TensorType TransposeOp::inferType() {

@@ -31,6 +31,12 @@ SizeList getResultShape(OpResult result) {
       .Case([](MaterializeOp op) { return getShape(op.getSource()); })
       .Case<LaunchOp, SelectOp>(
           [&](auto op) { return readShape(op.getShapes()[result.getResultNumber()]); })
+      .Case<ScanOp, ScatterOp>([](auto op) { return getShape(op.getInput()); })
+      .Case([](TopKOp op) {
+        SizeList shape = getShape(op.getKeys());
+        shape[op.getAxis()] = getSize(op.getCount());
+        return shape;
+      })
       .Case([](AttentionOp op) {
         SizeList shape = getShape(op.getQuery());
         shape.back() = getShape(op.getValue()).back();
@@ -60,6 +66,18 @@ SizeList getResultShape(OpResult result) {
       .Default([](Operation *op) -> SizeList {
         throw Error("cannot tell the shape of " + hs::describe(op));
       });
+}
+
+LogicalResult verifySerial(Operation *op, int64_t axis) {
+  auto result = cast<RankedTensorType>(op->getResult(0).getType());
+  if (axis < 0 || axis >= result.getRank())
+    return op->emitOpError() << "expects an axis in [0, " << result.getRank() << "), but got "
+                             << axis;
+  for (Type type : op->getOperandTypes())
+    if (isa<RankedTensorType>(type) && cast<RankedTensorType>(type).getRank() != result.getRank())
+      return op->emitOpError() << "expects operands of rank " << result.getRank() << ", but got "
+                               << type;
+  return success();
 }
 
 } // namespace
@@ -97,6 +115,20 @@ RankedTensorType getTensorType(ArrayRef<SizeExpr> shape, Type elementType) {
   };
   return RankedTensorType::get(llvm::map_to_vector(shape, extent), elementType);
 }
+
+LogicalResult ScanOp::verify() {
+  if (getKind() == arith::AtomicRMWKind::assign)
+    return emitOpError("expects a kind that combines");
+  return verifySerial(*this, getAxis());
+}
+
+LogicalResult TopKOp::verify() {
+  if (!getType().getElementType().isInteger(64))
+    return emitOpError("expects a result of i64");
+  return verifySerial(*this, getAxis());
+}
+
+LogicalResult ScatterOp::verify() { return verifySerial(*this, getAxis()); }
 
 LogicalResult SelectOp::verify() {
   if (getConditions().size() != getCases().size() || getShapes().size() != getNumResults()) // (C1)

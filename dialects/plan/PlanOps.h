@@ -3,9 +3,17 @@
 #include "dialects/hs/HsDialect.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace mlir::OpTrait {
+
+template <typename Op>
+struct Serial : TraitBase<Op, Serial> {};
+
+} // namespace mlir::OpTrait
 
 #include "dialects/plan/PlanDialect.h.inc"
 #define GET_OP_CLASSES
@@ -18,6 +26,8 @@ constexpr llvm::StringLiteral kShapeAttr = "plan.shape";
 constexpr llvm::StringLiteral kSignatureName = "signature";
 
 using hs::SizeList;
+
+inline bool isSerial(mlir::Operation *op) { return op->hasTrait<mlir::OpTrait::Serial>(); }
 
 /// The expression behind a `plan.size` or a constant. Throws for anything else.
 SizeExpr getSize(mlir::OpFoldResult size);

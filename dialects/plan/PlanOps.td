@@ -1,4 +1,5 @@
 include "dialects/hs/HsBase.td"
+include "mlir/Dialect/Arith/IR/ArithBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -74,6 +75,42 @@ def Plan_AttentionOp : Plan_Op<"attention", [Pure]> {
   let assemblyFormat = [{
     $query `,` $key `,` $value (`bias` $bias^)? `scale` $scale attr-dict `:`
     functional-type(operands, results)
+  }];
+}
+
+// An op that linalg cannot express. It walks along one axis of tensors in memory, in a kernel of its
+// own.
+class Plan_SerialOp<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, traits # [Pure, NativeOpTrait<"Serial">]> {
+  let results = (outs AnyRankedTensor:$result);
+  let hasVerifier = 1;
+}
+
+def Plan_ScanOp : Plan_SerialOp<"scan", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running totals along an axis, as hs.scan gives them";
+  let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input, Hs_IntAttr:$axis,
+                       UnitAttr:$exclusive, UnitAttr:$reverse);
+  let assemblyFormat = [{
+    $kind $input `along` $axis oilist(`exclusive` $exclusive | `reverse` $reverse) attr-dict `:`
+    type($input)
+  }];
+}
+
+def Plan_TopKOp : Plan_SerialOp<"top_k"> {
+  let summary = "The i64 positions of the greatest signed keys along an axis, in order";
+  let description = [{ Of equal keys the earlier comes first. }];
+  let arguments = (ins RankedTensorOf<[AnySignlessInteger]>:$keys, Index:$count, Hs_IntAttr:$axis);
+  let assemblyFormat = "$count `of` $keys `along` $axis attr-dict `:` type($keys) `->` type($result)";
+}
+
+def Plan_ScatterOp : Plan_SerialOp<"scatter", [AllTypesMatch<["input", "result"]>,
+                                               AllElementTypesMatch<["input", "updates"]>]> {
+  let summary = "As hs.scatter, with targets that are already checked and count from the front";
+  let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input,
+                       RankedTensorOf<[I64]>:$targets, AnyRankedTensor:$updates, Hs_IntAttr:$axis);
+  let assemblyFormat = [{
+    $kind $input `,` $targets `,` $updates `along` $axis attr-dict `:` type($input) `,`
+    type($targets) `,` type($updates)
   }];
 }
 

@@ -1,42 +1,26 @@
-// Scatters, written as gathers: each element of the result looks for the updates that aim at it.
-// That takes time in proportion to the number of updates times the length of the scattered axes.
+// Scatters.
 #include "import/ops/Windows.h"
 
 namespace hotshape::onnx {
 namespace {
 
-/// `targets` are in [0, size of the axis). They broadcast to `updates`, which has the shape of
-/// `data` on all other axes. Of several plain updates to one element, the last wins.
+/// `targets` broadcast to `updates`, which has the shape of `data` on all other axes.
 Value scatter(Value data, Value targets, Value updates, int64_t axis, std::string_view reduction) {
-  if (updates.size(axis) == 0)
-    return data;
-  int64_t update = axis + 1;
-  Value lined = unsqueeze(updates, {axis});
-  Value aims =
-      equal(unsqueeze(targets, {axis}), alongAxis(positions(data, axis), axis, lined.rank()));
-  if (reduction == "none") {
-    Value last = reduceAway(Reduction::Max, where(aims, positions(lined, update), -1), update);
-    // One more element, which -1 picks, spares an empty list of updates a bad index.
-    Value padded = pad(updates, axis, 0, 1);
-    return where(last >= 0, gatherElements(padded, broadcast(last, data.shape()), axis), data);
-  }
-  auto over = [&](Reduction kind, const Operand &neutral) {
-    return reduceAway(kind, where(aims, lined, neutral), update);
-  };
-  if (reduction == "add")
-    return data + over(Reduction::Sum, 0);
   if (reduction == "mean") {
-    Value wide = asFloat(data);
-    Value sum = wide + reduceAway(Reduction::Sum, where(aims, asFloat(lined), 0), update);
-    Value count = reduceAway(Reduction::Sum, cast(aims, wide.type()), update);
-    Value mean =
-        cast(isFloat(data.type()) ? sum / (count + 1) : floor(sum / (count + 1)), data.type());
-    return where(count > 0, mean, data);
+    Value sum = scatter(asFloat(data), targets, asFloat(updates), axis, "add");
+    Value count = scatter(filled(sum, data.shape(), 1), targets, filled(sum, updates.shape(), 1),
+                          axis, "add");
+    return where(count > 1,
+                 cast(isFloat(data.type()) ? sum / count : floor(sum / count), data.type()), data);
   }
-  if (reduction == "mul")
-    return data * over(Reduction::Prod, 1);
-  return reduction == "max" ? maximum(data, over(Reduction::Max, unsqueeze(data, {update})))
-                            : minimum(data, over(Reduction::Min, unsqueeze(data, {update})));
+  std::optional<Reduction> kind = hs::symbolizeReduceKind(reduction);
+  if (reduction == "add") // Of bools, a sum is their or, and a product their and.
+    kind = data.type() == ElementType::Bool ? Reduction::Max : Reduction::Sum;
+  else if (reduction == "mul")
+    kind = data.type() == ElementType::Bool ? Reduction::Min : Reduction::Prod;
+  return data.emitter().create<hs::ScatterOp>(
+      data.ir(), broadcast(targets, updates.shape()).ir(), updates.ir(), axis,
+      kind ? hs::ReduceKindAttr::get(data.ir().getContext(), *kind) : nullptr);
 }
 
 std::string_view reductionOf(const Call &call) {
@@ -48,6 +32,7 @@ Value convertScatterElements(const Call &call) {
   Value updates = conform(call.input(2), indices.shape());
   check(indices.rank() == data.rank(), "its indices and its data differ in rank");
   int64_t axis = data.axis(call.integer("axis", 0));
+  Value reached = data;
   Sizes none(data.rank(), 0), missing = none;
   for (int64_t other = 0; other < data.rank(); ++other) {
     if (other == axis)
@@ -55,9 +40,14 @@ Value convertScatterElements(const Call &call) {
     call.emitter().requireAtMost(indices.size(other), data.size(other),
                                  "its indices are larger than its data");
     missing[other] = data.size(other) - indices.size(other);
+    reached = slice(reached, other, 0, indices.size(other));
   }
-  return scatter(data, pad(checkedIndices(indices, data.size(axis)), none, missing, -1),
-                 pad(updates, none, missing), axis, reductionOf(call));
+  Value result = scatter(reached, indices, updates, axis, reductionOf(call));
+  if (missing == none)
+    return result;
+  Value isReached =
+      cast(pad(filled(indices, reached.shape(), 1), none, missing), ElementType::Bool);
+  return where(isReached, pad(result, none, missing), data);
 }
 
 Value convertScatterNd(const Call &call) {
@@ -99,7 +89,7 @@ Value convertMaxUnpool(const Call &call) {
                     window.before[axis] - window.after[axis]);
   if (call.optional(2))
     shape = knownSizes(call.input(2), "output_shape");
-  Value targets = checkedIndices(reshape(call.input(1), {x.count()}), product(shape));
+  Value targets = reshape(call.input(1), {x.count()});
   Value flat = scatter(filled(x, {product(shape)}, 0), targets, reshape(x, {x.count()}), 0, "none");
   return reshape(flat, shape);
 }

@@ -44,9 +44,9 @@ private:
     if (!mlir::isa<hs::TensorOp>(user))
       return;
     bool isGather = mlir::isa<hs::GatherOp, hs::GatherElementsOp>(user);
-    if (isGather && use.getOperandNumber() == 1) {
+    if ((isGather || mlir::isa<hs::ScatterOp>(user)) && use.getOperandNumber() == 1) {
       int64_t axis = llvm::TypeSwitch<mlir::Operation *, int64_t>(user)
-                         .Case<hs::GatherOp, hs::GatherElementsOp>(
+                         .Case<hs::GatherOp, hs::GatherElementsOp, hs::ScatterOp>(
                              [](auto gather) { return gather.getAxis(); });
       int64_t rows = hs::typeOf(user->getOperand(0)).getSize(axis).evaluate(*carrier.sizes);
       limit_ = std::min(limit_.value_or(rows), carrier.changed ? 1 : rows);

@@ -9,7 +9,7 @@ namespace {
 
 using llvm::StringRef;
 
-enum class Form : uint8_t { Flag, Integer, Number, Integers, Sizes, Element, Kind };
+enum class Form : uint8_t { Flag, Integer, Number, Integers, Size, Sizes, Element, Kind };
 
 /// What an attribute that is left out holds.
 struct Fallback {
@@ -29,9 +29,11 @@ constexpr AttributeRule kAttributeRules[] = {{"after", Form::Sizes, Fallback{0}}
                                              {"along", Form::Integer},
                                              {"before", Form::Sizes, Fallback{0}},
                                              {"ceil_mode", Form::Flag, Fallback{0}},
+                                             {"count", Form::Size},
                                              {"count_include_pad", Form::Flag, Fallback{0}},
                                              {"dilations", Form::Integers, Fallback{1, 2}},
                                              {"epsilon", Form::Number},
+                                             {"exclusive", Form::Flag, Fallback{0}},
                                              {"fill", Form::Element, Fallback{0}},
                                              {"groups", Form::Integer, Fallback{1}},
                                              {"index", Form::Integer},
@@ -40,8 +42,10 @@ constexpr AttributeRule kAttributeRules[] = {{"after", Form::Sizes, Fallback{0}}
                                              {"over", Form::Integers},
                                              {"pads", Form::Sizes, Fallback{0, 2, 2}},
                                              {"permutation", Form::Integers},
+                                             {"reverse", Form::Flag, Fallback{0}},
                                              {"scale", Form::Number},
                                              {"select_last_index", Form::Flag, Fallback{0}},
+                                             {"smallest", Form::Flag, Fallback{0}},
                                              {"starts", Form::Sizes, Fallback{0}},
                                              {"steps", Form::Integers, Fallback{1}},
                                              {"strides", Form::Integers, Fallback{1, 2}},
@@ -107,6 +111,13 @@ private:
 
   SymbolicShape takeSizes(const std::string &name) {
     return toSymbolicShape(take<std::vector<Size>>(name, "a list"));
+  }
+
+  SizeExpr takeSize(const std::string &name) {
+    auto given = unused_.find(name);
+    if (given != unused_.end() && std::holds_alternative<int64_t>(given->second))
+      return take<int64_t>(name, "a size");
+    return toSymbolicShape(std::vector<Size>{take<std::string>(name, "a size")}).front();
   }
 
   mlir::Type takeElementType() {
@@ -175,6 +186,8 @@ private:
       return builder_.getF64FloatAttr(take<double>(name, "a number"));
     case Form::Element:
       return hs::getScalarAttr(firstType().getElementType(), take<double>(name, "a number"));
+    case Form::Size:
+      return hs::SizeAttr::get(builder_.getContext(), takeSize(name));
     case Form::Sizes:
       return hs::SizeListAttr::get(builder_.getContext(), takeSizes(name));
     case Form::Integers:
@@ -189,9 +202,11 @@ private:
     }
     if (name_ == "pool")
       return takeKind<hs::PoolKindAttr, hs::PoolKind>();
-    if (name_ == "reduce")
-      return takeKind<hs::ReduceKindAttr, hs::ReduceKind>();
-    return takeKind<hs::NormalizeKindAttr, hs::NormalizeKind>();
+    if (name_ == "normalize")
+      return takeKind<hs::NormalizeKindAttr, hs::NormalizeKind>();
+    if (name_ == "scatter" && !unused_.contains(name))
+      return nullptr;
+    return takeKind<hs::ReduceKindAttr, hs::ReduceKind>();
   }
 
   mlir::OpBuilder &builder_;

@@ -66,6 +66,8 @@ void cloneWithHelpers(OpBuilder &builder, Operation *op, IRMapping &mapping) {
 }
 
 StringRef describeKind(const Group &group) {
+  if (plan::isSerial(group.ops.front()))
+    return group.ops.front()->getName().stripDialect();
   auto anchor = llvm::find_if(group.ops, isAnchor);
   if (anchor == group.ops.end())
     return "map";

@@ -45,6 +45,9 @@ struct Cluster {
   int slot = kNone;
 };
 
+/// Whether `op` reads its operands from memory, and nothing joins it.
+bool standsAlone(Operation *op) { return isa<plan::SelectOp>(op) || plan::isSerial(op); }
+
 SmallVector<Value> tensorsReadBy(Operation *op) {
   SetVector<Value> values;
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
@@ -158,10 +161,10 @@ private:
   void describe(Operation *op) {
     Step step{op};
     step.cost = costOfBody(op);
-    step.isView = step.cost == 0 && !isAnchor(op) && !isa<plan::SelectOp>(op);
+    step.isView = step.cost == 0 && !isAnchor(op) && !standsAlone(op);
     // Every call must write its own outputs.
     bool isResult = llvm::is_contained(op->getUsers(), op->getBlock()->getTerminator());
-    step.isConstant = !isa<plan::SelectOp>(op) && !isResult && !hasDynamicSize(op);
+    step.isConstant = !standsAlone(op) && !isResult && !hasDynamicSize(op);
     for (Value value : tensorsReadBy(op)) {
       int index = stepOf(value);
       if (index == kNone) {
@@ -172,10 +175,10 @@ private:
         continue;
       }
       Step &source = steps_[index];
-      source.mustStore |= stored(value) != value || isa<plan::SelectOp>(op);
+      source.mustStore |= stored(value) != value || standsAlone(op);
       step.isConstant &= source.isConstant;
-      step.readsMemory |= source.readsMemory || source.mustStore || isAnchor(source.op) ||
-                          isa<plan::SelectOp>(source.op);
+      step.readsMemory |=
+          source.readsMemory || source.mustStore || isAnchor(source.op) || standsAlone(source.op);
       step.sources.push_back(index);
     }
     positions_[op] = static_cast<int>(steps_.size());
@@ -224,7 +227,7 @@ private:
     }
     if (tryJoin(index))
       return;
-    if (isAnchor(step.op) || isa<plan::SelectOp>(step.op)) {
+    if (isAnchor(step.op) || standsAlone(step.op)) {
       step.level = startCluster(index, static_cast<int>(clusters_.size()));
       if (isAnchor(step.op))
         clusters_.back().domain = std::make_unique<Domain>(step.op);
@@ -280,7 +283,7 @@ private:
     Group group;
     group.once = steps_[cluster.members.front()].isConstant;
     SetVector<int> indices(llvm::from_range, cluster.members);
-    if (!isa<plan::SelectOp>(steps_[indices.front()].op))
+    if (!standsAlone(steps_[indices.front()].op))
       for (size_t next = 0; next < indices.size(); ++next)
         for (int source : steps_[indices[next]].sources)
           if (steps_[source].home == kNone)
@@ -333,8 +336,8 @@ bool computesTensor(Operation *op) {
       auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
       return !user || !user.isDpsInit(&use);
     });
-  return isa<linalg::GenericOp, tensor::ReshapeOp, tensor::PadOp, tensor::ConcatOp,
-             plan::AttentionOp>(op);
+  return plan::isSerial(op) || isa<linalg::GenericOp, tensor::ReshapeOp, tensor::PadOp,
+                                   tensor::ConcatOp, plan::AttentionOp>(op);
 }
 
 std::vector<Group> formGroups(Block &block) { return Grouper(block).run(); }

@@ -53,6 +53,9 @@ LogicalResult fixSizes(func::FuncOp function, const SizeValues &sizes) {
   replacer.addReplacement([&](hs::TensorType type) {
     return type.withShape(llvm::map_to_vector<4>(type.getShape(), fix));
   });
+  replacer.addReplacement([&](hs::SizeAttr size) {
+    return hs::SizeAttr::get(size.getContext(), fix(size.getValue()));
+  });
   replacer.addReplacement([&](hs::SizeListAttr list) {
     return hs::SizeListAttr::get(list.getContext(), llvm::map_to_vector<4>(list.getValue(), fix));
   });

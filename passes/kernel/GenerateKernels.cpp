@@ -23,6 +23,8 @@ void emitSkeleton(KernelBuilder &builder) {
   case Skeleton::Attention:
     builder.require(builder.chip.isGpu(), "plan.attention needs a GPU");
     return emitGpuAttention(builder);
+  case Skeleton::Serial:
+    return emitSerial(builder);
   default:
     return builder.chip.isGpu() ? emitGpuContraction(builder) : emitCpuContraction(builder);
   }

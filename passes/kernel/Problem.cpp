@@ -127,6 +127,8 @@ bool prefersVectorsAlongK(const Problem &problem, ArrayRef<Loop> loops) {
 /// The type whose vectors should be 16 bytes long: the narrowest float, or else the widest type,
 /// among the accesses along the vector axis.
 Type chooseVectorType(const Problem &problem) {
+  if (problem.serial)
+    return problem.buffers.front().type;
   if (!problem.factors.empty())
     return problem.factors.front()->type;
   SmallVector<Type> types;

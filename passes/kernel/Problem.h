@@ -82,6 +82,8 @@ struct Problem {
   llvm::SmallVector<Store, 1> stores;
 
   Skeleton skeleton = Skeleton::Map;
+  /// The one op of a serial kernel, which has only buffers besides.
+  mlir::Operation *serial = nullptr;
   /// `n` has at most one loop. An attention's `m` are its queries, `k` its keys, `n` the length of
   /// a value and `depth` that of a query.
   Axis batch, m, n, k, depth;

@@ -46,6 +46,11 @@ public:
     ValueRange results = kernel_.front().getTerminator()->getOperands();
     for (Value tensor : llvm::concat<Value>(ValueRange(kernel_.getArguments()), results))
       problem_.buffers.push_back({getElementTypeOrSelf(tensor), product(plan::getShape(tensor))});
+    if (Operation *last = results.front().getDefiningOp(); last && plan::isSerial(last)) {
+      problem_.skeleton = Skeleton::Serial;
+      problem_.serial = last;
+      return std::move(problem_);
+    }
     loops_ = llvm::to_vector(domain_.loops());
     for (auto [position, result] : llvm::enumerate(results)) {
       const SizeList *indices = domain_.indicesOf(result);

@@ -7,6 +7,7 @@ namespace hotshape {
 
 void emitMap(KernelBuilder &builder);
 void emitReduce(KernelBuilder &builder);
+void emitSerial(KernelBuilder &builder);
 void emitCpuContraction(KernelBuilder &builder);
 void emitGpuContraction(KernelBuilder &builder);
 void emitGpuAttention(KernelBuilder &builder);

@@ -14,37 +14,8 @@ using arith::AtomicRMWKind;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// Bools are ordered like unsigned integers.
-bool isUnsigned(Value hsTensor) {
-  Type type = hs::typeOf(hsTensor).getElementType();
-  return type.isUnsignedInteger() || type.isInteger(1);
-}
-
-AtomicRMWKind chooseCombiner(hs::ReduceKind kind, Type type, bool isUnsigned) {
-  bool isFloat = isa<FloatType>(type);
-  auto ordered = [&](AtomicRMWKind forFloat, AtomicRMWKind forSigned, AtomicRMWKind forUnsigned) {
-    return isFloat ? forFloat : isUnsigned ? forUnsigned : forSigned;
-  };
-  switch (kind) {
-  case hs::ReduceKind::Min:
-    return ordered(AtomicRMWKind::minimumf, AtomicRMWKind::mins, AtomicRMWKind::minu);
-  case hs::ReduceKind::Max:
-    return ordered(AtomicRMWKind::maximumf, AtomicRMWKind::maxs, AtomicRMWKind::maxu);
-  case hs::ReduceKind::Prod:
-    return isFloat ? AtomicRMWKind::mulf : AtomicRMWKind::muli;
-  default:
-    return isFloat ? AtomicRMWKind::addf : AtomicRMWKind::addi;
-  }
-}
-
 TypedAttr identityOf(LinalgBuilder &b, AtomicRMWKind kind, Type type) {
   return arith::getIdentityValueAttr(kind, type, b, b.getLoc());
-}
-
-/// Widens without letting fusion skip the rounding: an extreme must be one of the elements.
-Value widenExactly(LinalgBuilder &b, Value element) {
-  Type wide = computeTypeOf(element.getType());
-  return wide == element.getType() ? element : arith::ExtFOp::create(b, wide, element);
 }
 
 Scalars combineWith(LinalgBuilder &b, AtomicRMWKind kind, ValueRange elements) {
@@ -140,6 +111,33 @@ Laid reduceWindows(hs::PoolOp op, LinalgBuilder &b, const Laid &padded, const Si
 }
 
 } // namespace
+
+bool isUnsigned(Value hsTensor) {
+  Type type = hs::typeOf(hsTensor).getElementType();
+  return type.isUnsignedInteger() || type.isInteger(1);
+}
+
+AtomicRMWKind chooseCombiner(hs::ReduceKind kind, Type type, bool isUnsigned) {
+  bool isFloat = isa<FloatType>(type);
+  auto ordered = [&](AtomicRMWKind forFloat, AtomicRMWKind forSigned, AtomicRMWKind forUnsigned) {
+    return isFloat ? forFloat : isUnsigned ? forUnsigned : forSigned;
+  };
+  switch (kind) {
+  case hs::ReduceKind::Min:
+    return ordered(AtomicRMWKind::minimumf, AtomicRMWKind::mins, AtomicRMWKind::minu);
+  case hs::ReduceKind::Max:
+    return ordered(AtomicRMWKind::maximumf, AtomicRMWKind::maxs, AtomicRMWKind::maxu);
+  case hs::ReduceKind::Prod:
+    return isFloat ? AtomicRMWKind::mulf : AtomicRMWKind::muli;
+  default:
+    return isFloat ? AtomicRMWKind::addf : AtomicRMWKind::addi;
+  }
+}
+
+Value widenExactly(LinalgBuilder &b, Value element) {
+  Type wide = computeTypeOf(element.getType());
+  return wide == element.getType() ? element : arith::ExtFOp::create(b, wide, element);
+}
 
 Laid narrowTo(LinalgBuilder &b, const Laid &wide, Type type) {
   if (wide.elementType() == type)

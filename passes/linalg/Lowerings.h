@@ -50,6 +50,16 @@ Laid lower(hs::PoolOp op, const OpContext &context);
 /// The result has the compute type.
 Laid buildSoftmax(LinalgBuilder &builder, const Laid &input, int64_t axis, bool log);
 Laid narrowTo(LinalgBuilder &builder, const Laid &wide, mlir::Type type);
+/// Bools are ordered like unsigned integers.
+bool isUnsigned(mlir::Value hsTensor);
+mlir::arith::AtomicRMWKind chooseCombiner(hs::ReduceKind kind, mlir::Type type, bool isUnsigned);
+/// Widens without letting fusion skip the rounding: an extreme must be one of the elements.
+mlir::Value widenExactly(LinalgBuilder &builder, mlir::Value element);
+
+// LowerSerial.cpp
+Laid lower(hs::ScanOp op, const OpContext &context);
+Laid lower(hs::TopKOp op, const OpContext &context);
+Laid lower(hs::ScatterOp op, const OpContext &context);
 
 // LowerProducts.cpp
 Laid lower(hs::DotOp op, const OpContext &context);

@@ -525,3 +525,27 @@ func.func @main(%t: tuple<!hs.tensor<[n, 8], f32>>) {
   %y = hs.get_tuple_elem %t[1] : tuple<!hs.tensor<[n, 8], f32>>
   return
 }
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>) {
+  // expected-error @+1 {{expects sum, prod, min or max, but got mean}}
+  %y = hs.scan mean %x along 0 : !hs.tensor<[n, 8], f32>
+  return
+}
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>) {
+  // expected-error @+1 {{wants 9 of only 8 elements}}
+  %y = hs.top_k <9> of %x along 1 : !hs.tensor<[n, 8], f32> -> !hs.tensor<[n, 9], i64>
+  return
+}
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>, %i: !hs.tensor<[1, 1], i64>, %u: !hs.tensor<[1, 1], f32>) {
+  // expected-error @+1 {{expects equal sizes on all axes but 0}}
+  %y = hs.scatter %x, %i, %u along 0 : (!hs.tensor<[n, 8], f32>, !hs.tensor<[1, 1], i64>, !hs.tensor<[1, 1], f32>) -> !hs.tensor<[n, 8], f32>
+  return
+}

@@ -79,6 +79,12 @@ func.func @every_op(%x: !hs.tensor<[n, 8], f32>, %signal: !hs.tensor<[n, 4, t], 
   %27 = hs.select_module [@callee](%x) : (!hs.tensor<[n, 8], f32>) -> tuple<!hs.tensor<[n, 8], f32>>
   // CHECK-NEXT: %28 = hs.get_tuple_elem %27[0] : tuple<!hs.tensor<[n, 8], f32>>
   %28 = hs.get_tuple_elem %27[0] : tuple<!hs.tensor<[n, 8], f32>>
+  // CHECK-NEXT: %29 = hs.scan prod %arg0 along 1 exclusive reverse : !hs.tensor<[n, 8], f32>
+  %29 = hs.scan prod %x along 1 exclusive reverse : !hs.tensor<[n, 8], f32>
+  // CHECK-NEXT: %30 = hs.top_k <t> of %arg0 along 0 smallest : !hs.tensor<[n, 8], f32> -> !hs.tensor<[t, 8], i64>
+  %30 = hs.top_k <t> of %x along 0 smallest : !hs.tensor<[n, 8], f32> -> !hs.tensor<[t, 8], i64>
+  // CHECK-NEXT: %31 = hs.scatter %arg0, %3, %0 along 0 by max : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], i64>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[n, 8], f32>
+  %31 = hs.scatter %x, %3, %0 along 0 by max : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], i64>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[n, 8], f32>
   return
 }
 
