@@ -14,11 +14,13 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-/// In the order of their first use.
-llvm::SetVector<AsmDialectResourceHandle> findResources(ModuleOp module) {
-  llvm::SetVector<AsmDialectResourceHandle> handles;
+/// In the order of their first use, each with the type of its elements.
+llvm::MapVector<AsmDialectResourceHandle, Type> findResources(ModuleOp module) {
+  llvm::MapVector<AsmDialectResourceHandle, Type> handles;
   AttrTypeWalker walker;
-  walker.addWalk([&](DenseResourceElementsAttr value) { handles.insert(value.getRawHandle()); });
+  walker.addWalk([&](DenseResourceElementsAttr value) {
+    handles.try_emplace(value.getRawHandle(), value.getElementType());
+  });
   module.walk([&](Operation *op) { walker.walk(op->getAttrDictionary()); });
   return handles;
 }
@@ -32,7 +34,7 @@ ProgramSnapshot ProgramSnapshot::of(const Program &program) {
   llvm::raw_string_ostream stream(snapshot.text);
   // Places are in the messages of a plan's checks. The local scope leaves the resources out.
   module->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope().assumeVerified());
-  for (AsmDialectResourceHandle handle : findResources(module)) {
+  for (auto [handle, type] : findResources(module)) {
     const AsmResourceBlob *blob = cast<DenseResourceElementsHandle>(handle).getBlob();
     ArrayRef<char> bytes = blob ? blob->getData() : ArrayRef<char>();
     snapshot.weights.push_back({program.ir(), {bytes.data(), bytes.size()}});
@@ -49,14 +51,15 @@ Program ProgramSnapshot::restore() const {
         screened, ParserConfig(context.get(), /*verifyAfterParse=*/false), "<bundle>");
     return success(static_cast<bool>(module));
   });
-  llvm::SetVector<AsmDialectResourceHandle> handles = findResources(*module);
+  auto handles = findResources(*module);
   if (handles.size() != weights.size())
     throw Error("the program names " + std::to_string(handles.size()) + " weights, but has " +
                 std::to_string(weights.size()));
-  for (auto [handle, weight] : llvm::zip(handles, weights))
-    static_cast<DialectResourceBlobManager::BlobEntry *>(handle.getResource())
+  for (auto [use, weight] : llvm::zip(handles, weights))
+    static_cast<DialectResourceBlobManager::BlobEntry *>(use.first.getResource())
         ->setBlob(UnmanagedAsmResourceBlob::allocateWithAlign(
-            {weight.bytes.data(), weight.bytes.size()}, alignof(int64_t),
+            {weight.bytes.data(), weight.bytes.size()},
+            llvm::divideCeil(use.second.getIntOrFloatBitWidth(), 8),
             [owner = weight.owner](void *, size_t, size_t) {}));
   hs::verifyProgram(*module);
   return Program(std::make_shared<const ProgramIr>(std::move(context), std::move(module)));
