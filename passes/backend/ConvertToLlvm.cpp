@@ -123,6 +123,12 @@ struct ConvertToLlvm : impl::ConvertToLlvmPassBase<ConvertToLlvm> {
     SmallVector<UnrealizedConversionCastOp> casts;
     module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
     reconcileUnrealizedCasts(casts);
+    // The copy engine must get a tensor map's own address, not that of a thread's copy.
+    module.walk([&](LLVM::LLVMFuncOp kernel) {
+      for (unsigned position = 0; position < kernel.getNumArguments(); ++position)
+        if (kernel.getArgAttr(position, LLVM::LLVMDialect::getByValAttrName()))
+          kernel.setArgAttr(position, "nvvm.grid_constant", UnitAttr::get(context));
+    });
     return success();
   }
 };

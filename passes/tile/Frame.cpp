@@ -107,8 +107,6 @@ Value Frame::parameter(const KernelArgument &argument) {
     attributes.append(LLVM::LLVMDialect::getByValAttrName(),
                       TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), kTensorMapBytes)));
     attributes.append(LLVM::LLVMDialect::getAlignAttrName(), getI64IntegerAttr(64));
-    attributes.append("nvvm.grid_constant", getUnitAttr());
-    function_->setAttr("nvvm.kernel", getUnitAttr());
   }
   parameterAttrs_.push_back(attributes.getDictionary(getContext()));
   launch.arguments.push_back(argument);
