@@ -157,6 +157,9 @@ CompiledPlan Compiler::runGraphPipeline(const Program &program) {
     Dump(dumpFolder_).run(passes, *module);
     plan = exportPlan(*module);
   }
+  // Batch dispatch consumes the preferred sizes, but callers still ask for them.
+  for (Dimension &dimension : plan.signature.dimensions)
+    dimension.preferred = program.dimensions().at(dimension.name).preferred;
   CompiledPlan compiled;
   compiled.constants = std::exchange(plan.constants, {});
   compiled.copyKernels = addCopyKernels(plan, chip_);
