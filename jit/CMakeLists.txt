@@ -19,5 +19,3 @@ target_link_options(hotshape PRIVATE "LINKER:--version-script=${exports}" LINKER
 set_target_properties(hotshape PROPERTIES
                       LINK_DEPENDS "${exports}"
                       LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,hotshape-jit,hotshape-runtime,hotshape-core")
-# Until every part of the API is defined.
-target_link_options(hotshape INTERFACE LINKER:--unresolved-symbols=ignore-all LINKER:-z,lazy)

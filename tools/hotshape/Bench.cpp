@@ -35,11 +35,11 @@ public:
   double timeQueued(int calls) const {
     Stream stream = model_.device().createStream();
     model_.enqueue(inputs_, outputs_, stream).wait();
-    Stopwatch stopwatch;
-    for (int call = 0; call < calls; ++call)
-      model_.enqueue(inputs_, outputs_, stream);
-    model_.device().synchronize(stream);
-    return stopwatch.microseconds() / calls;
+    auto enqueueAll = [&] {
+      for (int call = 0; call < calls; ++call)
+        model_.enqueue(inputs_, outputs_, stream);
+    };
+    return model_.device().time(stream, enqueueAll) / calls;
   }
 
   const std::vector<TensorView> &inputs() const { return inputs_; }

@@ -15,7 +15,7 @@ public:
 
   Flags &model() {
     group_ = "The model";
-    text("MODEL", "FILE", "A .mlir or .onnx file, or a bundle",
+    text("MODEL", "", "A .mlir or .onnx file, or a bundle",
          [&to = arguments_](const std::string &file) { to.model = file; })
         ->required()
         ->group("Positionals");

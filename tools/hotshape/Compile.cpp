@@ -44,7 +44,7 @@ bool compile(const Arguments &arguments, Report &report) {
                 "' decides no shape, so a bundle has no use for its --input");
   BundleOptions contents{arguments.targets};
   for (const DimensionSizes &sizes : arguments.runs) {
-    checkDimensionNames(sizes, program.dimensions());
+    checkSizes(sizes, program.dimensions());
     if (!sizes.empty() || program.dimensions().empty())
       contents.shapes.push_back(sizes);
   }

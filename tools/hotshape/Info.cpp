@@ -27,10 +27,8 @@ void reportDimensions(const Program &program, Report &report) {
     report["dimensions"][name] = {{"min", range.min},
                                   {"max", bounded ? Json(range.max) : Json()},
                                   {"preferred", range.preferred}};
-    rows.push_back(
-        {name,
-         std::to_string(range.min) + (bounded ? " to " + std::to_string(range.max) : " or more"),
-         range.preferred.empty() ? "" : "preferably " + Json(range.preferred).dump()});
+    rows.push_back({name, formatRange(range),
+                    range.preferred.empty() ? "" : "preferably " + Json(range.preferred).dump()});
   }
   report.line(rows.empty() ? "Dimensions: none" : "Dimensions:");
   report.table(rows);

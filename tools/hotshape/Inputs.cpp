@@ -76,7 +76,7 @@ std::pair<Tensor, std::string> generate(const Arguments &arguments, Source &sour
 /// Also gives the names of the dimensions that took a default.
 std::vector<std::string> completeSizes(DimensionSizes &sizes, const Model &model,
                                        const std::map<std::string, Tensor> &given) {
-  checkDimensionNames(sizes, model.dimensions());
+  checkSizes(sizes, model.dimensions());
   std::vector<std::string> defaulted;
   for (const auto &[name, range] : model.dimensions()) {
     std::optional<int64_t> inFiles = sizeInFiles(name, model, given);
@@ -92,13 +92,18 @@ std::vector<std::string> completeSizes(DimensionSizes &sizes, const Model &model
 
 } // namespace
 
-void checkDimensionNames(const DimensionSizes &sizes,
-                         const std::map<std::string, DimensionRange> &dimensions) {
+void checkSizes(const DimensionSizes &sizes,
+                const std::map<std::string, DimensionRange> &dimensions) {
   std::vector<TensorInfo> known;
   for (const auto &[name, range] : dimensions)
     known.push_back({name});
-  for (const auto &[name, size] : sizes)
+  for (const auto &[name, size] : sizes) {
     positionOf(known, name, "dimension");
+    const DimensionRange &range = dimensions.at(name);
+    if (size < range.min || size > range.max)
+      throw Error("--dim gives '" + name + "' the size " + std::to_string(size) +
+                  ", but it must be " + formatRange(range));
+  }
 }
 
 Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model,

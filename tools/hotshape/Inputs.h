@@ -13,9 +13,9 @@ struct Inputs {
   std::vector<TensorView> views() const { return {tensors.begin(), tensors.end()}; }
 };
 
-/// Throws unless every name in `sizes` is one of the dimensions.
-void checkDimensionNames(const DimensionSizes &sizes,
-                         const std::map<std::string, DimensionRange> &dimensions);
+/// Throws unless every name in `sizes` is one of the dimensions, and its size is in range.
+void checkSizes(const DimensionSizes &sizes,
+                const std::map<std::string, DimensionRange> &dimensions);
 
 /// Takes each dimension from `requested`, else from a file, else a default. Starts the run's entry
 /// in the report's `runs`, and says there what was generated or chosen.

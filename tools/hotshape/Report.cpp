@@ -88,6 +88,11 @@ std::string formatSizes(const DimensionSizes &sizes) {
   return parts.empty() ? "static shapes" : join(parts, " ");
 }
 
+std::string formatRange(const DimensionRange &range) {
+  bool bounded = range.max != DimensionRange::kUnbounded;
+  return std::to_string(range.min) + (bounded ? " to " + std::to_string(range.max) : " or more");
+}
+
 std::string formatType(const Tensor &tensor) {
   return TensorInfo{"", tensor.type(), {tensor.shape().begin(), tensor.shape().end()}}.typeString();
 }

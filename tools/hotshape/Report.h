@@ -40,6 +40,8 @@ std::string formatBytes(int64_t bytes);
 std::string formatCount(int64_t count, const std::string &noun);
 /// "batch=1 length=8"
 std::string formatSizes(const DimensionSizes &sizes);
+/// "1 to 4", "0 or more"
+std::string formatRange(const DimensionRange &range);
 /// "f32[2, 3]"
 std::string formatType(const Tensor &tensor);
 std::string nameOf(Tier tier);
