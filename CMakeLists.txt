@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Hotshape VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HOTSHAPE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HOTSHAPE_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
 set(HOTSHAPE_SANITIZER "" CACHE STRING "Value for -fsanitize=, such as address or thread")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -14,6 +15,11 @@ foreach(room core dialects reference import passes runtime jit tools examples)
     add_subdirectory(${room})
   endif()
 endforeach()
+
+if(HOTSHAPE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+include(Install)
 
 if(HOTSHAPE_BUILD_TESTS)
   enable_testing()

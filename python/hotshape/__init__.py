@@ -1,0 +1,24 @@
+"""Runs tensor programs at any shape at once, and makes the shapes that recur faster.
+
+model = hotshape.load("model.onnx")
+outputs = model(input_ids=ids, attention_mask=mask)
+"""
+
+from hotshape._errors import Error, UnsupportedModelError
+from hotshape._model import Call, Model, Range, TensorInfo, load, parse
+from hotshape._native import Device, devices, set_cpu_threads, version
+
+__version__ = version
+__all__ = [
+    "Call",
+    "Device",
+    "Error",
+    "Model",
+    "Range",
+    "TensorInfo",
+    "UnsupportedModelError",
+    "devices",
+    "load",
+    "parse",
+    "set_cpu_threads",
+]

@@ -1,0 +1,253 @@
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
+
+from hotshape import _native, _tensors
+from hotshape._errors import Error
+
+Tier = Literal["generic", "specialised"]
+Sizes = Mapping[str, int]
+StrPath = str | os.PathLike[str]
+
+
+class TensorInfo(NamedTuple):
+    name: str
+    dtype: str
+    #: Numbers, and expressions over the model's dimensions.
+    shape: tuple[int | str, ...]
+
+
+class Range(NamedTuple):
+    """The sizes that a dimension may take, both ends included."""
+
+    min: int = 0
+    max: int | None = None
+    preferred: Sequence[int] = ()
+
+
+class _Settings(NamedTuple):
+    target: str = "auto"
+    device: int | str = ""
+    tier: Tier | None = None
+    hot_calls: int = 3
+    graphs: bool = True
+    memory_limit: int = 0
+    cache: bool = True
+    cache_dir: StrPath = ""
+    allow_compiling: bool = True
+    dump_dir: StrPath = ""
+    verbose: bool = False
+
+    def to_native(self) -> _native.CompileOptions:
+        return _native.compile_options(**self._replace(device=str(self.device))._asdict())
+
+
+class Call:
+    """A call that may still be running. It keeps its tensors alive."""
+
+    def __init__(self, call: _native.Call, tensors: Sequence[_native.Array]) -> None:
+        self._call = call
+        self._tensors = tensors
+
+    def wait(self) -> None:
+        """Returns when the outputs are written. Raises if a kernel failed, as on a bad index."""
+        self._call.wait()
+
+
+def _path_of(file: BinaryIO) -> str:
+    """A name that stays with an open file, even if it is replaced or has no name."""
+    return f"/proc/self/fd/{file.fileno()}"
+
+
+class Model(_native.Model):
+    """A program that is ready to run at any legal shape, from any number of threads.
+
+    Call it with inputs by position, by name, or as one dict. It returns a list of outputs, as
+    tensors of the inputs' library and on their device.
+    """
+
+    def __init__(
+        self, source: _native.Program | BinaryIO, settings: _Settings, name: StrPath = ""
+    ) -> None:
+        # A program, or an open bundle: what `save` and pickling start from.
+        self._source = source
+        self._settings = settings
+        native = source if isinstance(source, _native.Program) else name or _path_of(source)
+        super().__init__(native, settings.to_native())
+        self.inputs, self.outputs = (
+            [TensorInfo(name, dtype, tuple(shape)) for name, dtype, shape in ports]
+            for ports in self._ports()
+        )
+        self.dimensions = {
+            name: Range(least, most, tuple(preferred))
+            for name, (least, most, preferred) in self._dimensions().items()
+        }
+        self.device = self._device()
+
+    def __del__(self) -> None:
+        if not isinstance(self._source, _native.Program):
+            self._source.close()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(port.name for port in ports) for ports in (self.inputs, self.outputs)
+        )
+        return f"<hotshape.Model ({inputs}) -> ({outputs}) on {self.device.target}>"
+
+    def _borrow_inputs(self, inputs: Sequence[Any]) -> list[_native.Array]:
+        pairs = zip(inputs, self.inputs, strict=True)
+        return [_tensors.borrow(tensor, port.name, port.dtype) for tensor, port in pairs]
+
+    def _borrow_outputs(self, outputs: Sequence[Any]) -> list[_native.Array]:
+        if len(outputs) != len(self.outputs):
+            raise Error(f"the model has {len(self.outputs)} outputs, but got {len(outputs)}")
+        pairs = zip(outputs, self.outputs, strict=True)
+        return [_tensors.borrow(tensor, port.name, writable=True) for tensor, port in pairs]
+
+    def _call_with_any(self, inputs: list[Any]) -> list[Any]:
+        """`__call__` comes here unless all inputs are plain NumPy arrays."""
+        sources = self._borrow_inputs(inputs)
+        example = _tensors.pick_example(inputs)
+        outputs = [
+            _tensors.allocate_like(example, self, port.dtype, shape)
+            for port, shape in zip(self.outputs, self._shapes_from_inputs(sources), strict=True)
+        ]
+        self._enqueue(sources, self._borrow_outputs(outputs), _tensors.stream_for(inputs)).wait()
+        return [_tensors.hand_over(example, output) for output in outputs]
+
+    def enqueue(
+        self,
+        inputs: Sequence[Any] | Mapping[str, Any],
+        outputs: Sequence[Any],
+        stream: int | None = None,
+    ) -> Call:
+        """Queues a call that writes into `outputs`, and does not wait for a GPU.
+
+        `stream` is a `hipStream_t` or `CUstream`. By default it is PyTorch's current stream for
+        PyTorch's tensors, and else the device's default stream.
+        """
+        if isinstance(inputs, Mapping):
+            ordered = self._order_inputs((), dict(inputs))
+        else:
+            ordered = self._order_inputs(tuple(inputs), {})
+        sources, results = self._borrow_inputs(ordered), self._borrow_outputs(outputs)
+        if stream is None:
+            stream = _tensors.stream_for([*ordered, *outputs])
+        return Call(self._enqueue(sources, results, stream), sources + results)
+
+    def output_shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
+        return [tuple(shape) for shape in self._shapes_from_sizes(sizes)]
+
+    def tier_of(self, sizes: Sizes) -> str:
+        """The tier that would serve a call at these sizes now."""
+        return self._tier_of(sizes)
+
+    def warm(self, shapes: Sequence[Sizes]) -> None:
+        """Starts specialising these shapes in the background."""
+        self._warm(shapes)
+
+    def wait(self, sizes: Sizes | None = None) -> None:
+        """Returns once this shape is specialised or, with none, once nothing is left to compile."""
+        if sizes is None:
+            self._settle()
+        else:
+            self._wait(sizes)
+
+    def pin(self, tier: Tier | None) -> None:
+        """Makes every call wait for this tier and use nothing else; `None` undoes it."""
+        self._pin(tier)
+        self._settings = self._settings._replace(tier=tier)
+
+    def statistics(self) -> dict[str, float]:
+        counters = self._statistics().items()
+        return {key: value if key.endswith("seconds") else int(value) for key, value in counters}
+
+    def save(
+        self, path: StrPath, targets: Sequence[str] = (), shapes: Sequence[Sizes] = ()
+    ) -> None:
+        """Writes a bundle, with code for `targets` (by default this device) and for `shapes`."""
+        program = self._source
+        if not isinstance(program, _native.Program):
+            program = _native.Program.load(_path_of(program), _native.LoadOptions())
+        program.write_bundle(path, targets, shapes, self._settings.to_native())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds a whole bundle, so it needs no file where it is loaded."""
+        import tempfile
+
+        if not isinstance(self._source, _native.Program):
+            return _unpickle, (Path(_path_of(self._source)).read_bytes(), self._settings._asdict())
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = Path(folder) / "model.hsb"
+            self.save(bundle)
+            return _unpickle, (bundle.read_bytes(), self._settings._asdict())
+
+
+def _unpickle(bundle: bytes, settings: dict[str, Any]) -> Model:
+    import tempfile
+
+    file: Any = tempfile.TemporaryFile()  # noqa: SIM115 (the model closes it)
+    file.write(bundle)
+    file.flush()
+    return Model(file, _Settings(**settings))
+
+
+def _load_options(
+    shapes: Mapping[str, Sequence[int | str]] | None,
+    ranges: Mapping[str, Sequence[Any]] | None,
+    outputs: Sequence[str] | None,
+    values: Mapping[str, Any] | None,
+) -> _native.LoadOptions:
+    options = _native.LoadOptions()
+    for name, axes in (shapes or {}).items():
+        options.set_shape(name, axes)
+    for name, bounds in (ranges or {}).items():
+        options.set_range(name, *Range(*bounds))
+    options.outputs = [outputs] if isinstance(outputs, str) else list(outputs or ())
+    for name, value in (values or {}).items():
+        options.set_value(name, _tensors.borrow(value, name))
+    return options
+
+
+def load(
+    path: StrPath,
+    target: str = "auto",
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    ranges: Mapping[str, Sequence[Any]] | None = None,
+    outputs: Sequence[str] | None = None,
+    values: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Model:
+    """Reads a `.onnx` or `.mlir` file, or a bundle.
+
+    target: "auto", "hip", "cuda", "cpu", "ref", or the chip of a device that is present.
+    shapes: sets, frees or renames inputs' axes, as in `{"x": ["batch", 3]}`.
+    ranges: bounds dimensions, as in `{"batch": (1, 64)}`.
+    outputs: selects outputs, or exposes intermediate tensors.
+    values: fixes the ONNX inputs that decide shapes.
+    settings: device, tier, hot_calls, graphs, memory_limit, cache, cache_dir, allow_compiling,
+        dump_dir and verbose.
+    """
+    chosen = _Settings(target, **settings)
+    if not (shapes or ranges or outputs) and _native.is_bundle(path):
+        return Model(Path(path).open("rb"), chosen, path)
+    return Model(_native.Program.load(path, _load_options(shapes, ranges, outputs, values)), chosen)
+
+
+def parse(
+    model: str | bytes,
+    target: str = "auto",
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    ranges: Mapping[str, Sequence[Any]] | None = None,
+    outputs: Sequence[str] | None = None,
+    values: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Model:
+    """As `load`, from MLIR text or the bytes of an ONNX model."""
+    options = _load_options(shapes, ranges, outputs, values)
+    if isinstance(model, str):
+        return Model(_native.Program.parse(model, options), _Settings(target, **settings))
+    return Model(_native.Program.parse_onnx(model, options), _Settings(target, **settings))
