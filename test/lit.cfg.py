@@ -24,3 +24,4 @@ for name in ("ROCM_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 config.substitutions.append(("%llvm", str(llvm)))
+config.substitutions += [("%examples", str(here.parent / "examples")), ("%build", str(build))]
