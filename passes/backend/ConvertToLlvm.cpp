@@ -76,6 +76,21 @@ void setAmdLaunchBounds(gpu::GPUFuncOp kernel) {
                   StringAttr::get(kernel.getContext(), threads + "," + threads));
 }
 
+/// A flat pointer among a kernel's parameters stands for a tensor map. Upstream drops `byval` from
+/// a `gpu.func`, and the copy engine needs the parameter's own address, not that of a copy.
+void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
+  constexpr unsigned kTensorMapBytes = 128;
+  Builder builder(kernel);
+  for (auto [position, type] : llvm::enumerate(kernel.getArgumentTypes())) {
+    if (type != LLVM::LLVMPointerType::get(builder.getContext()))
+      continue;
+    kernel.setArgAttr(
+        position, LLVM::LLVMDialect::getByValAttrName(),
+        TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), kTensorMapBytes)));
+    kernel.setArgAttr(position, "nvvm.grid_constant", builder.getUnitAttr());
+  }
+}
+
 struct ConvertToLlvm : impl::ConvertToLlvmPassBase<ConvertToLlvm> {
   using Base::Base;
 
@@ -123,12 +138,8 @@ struct ConvertToLlvm : impl::ConvertToLlvmPassBase<ConvertToLlvm> {
     SmallVector<UnrealizedConversionCastOp> casts;
     module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
     reconcileUnrealizedCasts(casts);
-    // The copy engine must get a tensor map's own address, not that of a thread's copy.
-    module.walk([&](LLVM::LLVMFuncOp kernel) {
-      for (unsigned position = 0; position < kernel.getNumArguments(); ++position)
-        if (kernel.getArgAttr(position, LLVM::LLVMDialect::getByValAttrName()))
-          kernel.setArgAttr(position, "nvvm.grid_constant", UnitAttr::get(context));
-    });
+    if (chip.backend == Backend::Nvidia)
+      module.walk(passTensorMapsByValue);
     return success();
   }
 };

@@ -14,7 +14,7 @@ namespace {
 using Kind = KernelArgument::Kind;
 
 constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
-constexpr int64_t kZeroBytes = 512, kTensorMapBytes = 128;
+constexpr int64_t kZeroBytes = 512;
 // The parameters of a `CpuKernel`.
 constexpr unsigned kSlots = 0, kFirstBlock = 1, kEndBlock = 2, kLocal = 3;
 
@@ -103,9 +103,8 @@ Value Frame::parameter(const KernelArgument &argument) {
   if (argument.kind == Kind::Buffer)
     attributes.append(LLVM::LLVMDialect::getNoAliasAttrName(), getUnitAttr());
   if (argument.kind == Kind::TensorMap) {
+    // The back end passes what a flat pointer points to by value.
     type = LLVM::LLVMPointerType::get(getContext());
-    attributes.append(LLVM::LLVMDialect::getByValAttrName(),
-                      TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), kTensorMapBytes)));
     attributes.append(LLVM::LLVMDialect::getAlignAttrName(), getI64IntegerAttr(64));
   }
   parameterAttrs_.push_back(attributes.getDictionary(getContext()));
