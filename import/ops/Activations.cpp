@@ -19,8 +19,16 @@ Value expm1(Value x) { return apply(Kind::Expm1, {x}); }
 Value softplus(Value x) { return maximum(x, 0) + apply(Kind::Log1p, {exp(-abs(x))}); }
 Value elu(Value x, double alpha) { return where(x < 0, expm1(x) * alpha, x); }
 
+/// In f32, 1 + erf cancels to noise for a negative x. So there the normal distribution is the
+/// sigmoid of an odd polynomial, a minimax fit: within 2e-7, and down to -5 within 0.1% of itself.
 Value gelu(Value x, double, double) {
-  return x * 0.5 * (apply(Kind::Erf, {x * (1 / std::numbers::sqrt2)}) + 1);
+  if (x.type() == ElementType::F64)
+    return x * 0.5 * (apply(Kind::Erf, {x * (1 / std::numbers::sqrt2)}) + 1);
+  Value square = minimum(x * x, 36), slope = filled(x, {}, -4.58651277e-11);
+  for (double coefficient : {5.83779691e-09, -3.02913236e-07, 8.15708336e-06, -0.000110800836,
+                             -6.7167799e-05, 0.0726705119, 1.59576809})
+    slope = slope * square + coefficient;
+  return x * sigmoid(x * slope);
 }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2 u), which loses nothing for a very negative u.

@@ -48,8 +48,8 @@ SET_ASIDE = {
     r"test_dft_inverse(_opset19)?$": run_reference,
     # It divides by cells that lie beyond the padding, which ONNX Runtime does not.
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": run_onnxruntime,
-    # It rounds each step of a softmax to f16, and ends two units in the last place from ours.
-    r"attention_4d_causal_fp16_expanded": run_reference,
+    # It rounds each step of a softmax to f16, and can end two units in the last place away.
+    r"test_attention_4d_causal_fp16(_expanded)?$": run_reference,
 }
 FAULTS = ("wrong", "failed", "crashed")
 

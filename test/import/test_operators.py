@@ -1,6 +1,8 @@
 """What ONNX's node cases leave out, against ONNX Runtime: dynamic sizes, old opsets, control flow
 and the `com.microsoft` domain."""
 
+import math
+
 import numpy as np
 import pytest
 from graphs import check_against_onnxruntime, floats, inputs_for, parse
@@ -150,3 +152,11 @@ def test_group_query_attention(runner, target, tokens, past):
     inputs["mask"][:] = 1
     inputs["mask"][1, -1] = not past
     check_against_onnxruntime(runner, model, inputs, target)
+
+
+def test_gelu_keeps_its_digits_in_the_negative_tail(runner, target):
+    x = np.linspace(-12, 12, 4801, dtype=np.float32)
+    (y,) = runner.run(parse("(float[n] x) => (y) { y = Gelu(x) }"), {"x": x}, target)
+    exact = np.array([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
+    assert np.all(abs(y - exact) <= 4e-7 * abs(x))
+    np.testing.assert_allclose(y[x > -5], exact[x > -5], rtol=1e-3)

@@ -5,6 +5,7 @@ import os
 
 import models
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from command import CommandError, check_agreement, hotshape, run_on
@@ -71,3 +72,14 @@ def test_an_intermediate_tensor_can_be_exposed():
     (mask,) = run_on("run", models.minilm(), inputs, flags)[1].values()
     hidden = inputs["attention_mask"][:, None, None] == 0
     np.testing.assert_array_equal(mask, hidden * np.finfo(np.float32).min)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_minilm_agrees_as_onnxruntime_optimises_it(target, tmp_path):
+    path = tmp_path / "optimised.onnx"
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(models.minilm(), options)
+    assert any(node.domain == "com.microsoft" for node in onnx.load(path).graph.node)
+    check(path, models.minilm_inputs(3, 21), "--target", target)
