@@ -30,7 +30,7 @@ public:
     own_.context = ProgramIr::makeContext();
   }
   ~WarmContext() {
-    constexpr int kMostUses = 64;
+    constexpr int kMostUses = 16;
     std::scoped_lock lock(stock().mutex);
     if (++own_.uses < kMostUses)
       stock().contexts.push_back(std::move(own_));

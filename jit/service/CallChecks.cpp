@@ -3,6 +3,8 @@
 #include "core/Numbers.h"
 #include "runtime/Strides.h"
 
+#include <algorithm>
+
 namespace hotshape {
 namespace {
 

@@ -1,55 +1,19 @@
 #include "jit/service/CompileService.h"
 
 #include "core/Numbers.h"
+#include "jit/service/BackgroundPass.h"
 #include "runtime/cpu/CpuCount.h"
 
 #include <sched.h>
 #include <set>
-#include <shared_mutex>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <utility>
 
 namespace hotshape {
 namespace {
 
 using State = KernelJob::State;
-
-/// Keeps background compiles from running while the process destroys LLVM's static objects, as
-/// they would if it exits with a model alive.
-class ExitGate {
-public:
-  static ExitGate &get() {
-    static auto *gate = new ExitGate;
-    return *gate;
-  }
-
-  std::shared_lock<std::shared_mutex> enter() { return std::shared_lock(mutex_); }
-  bool isClosed() const { return isClosed_; }
-
-  /// Closes the gate when it is destroyed.
-  struct Guard {
-    ~Guard() {
-      ExitGate &gate = get();
-      gate.isClosed_ = true;
-      // The child of a fork has none of the threads that hold the lock.
-      if (gate.process_ == getpid())
-        std::scoped_lock lock(gate.mutex_);
-    }
-  };
-
-private:
-  std::shared_mutex mutex_;
-  std::atomic<bool> isClosed_ = false;
-  pid_t process_ = getpid();
-};
-
-/// The main thread's own objects go before every static one, even those made during a compile.
-void guardAgainstExit() {
-  static const ExitGate::Guard kLate;
-  if (gettid() == getpid()) {
-    thread_local const ExitGate::Guard kEarly;
-  }
-}
 
 /// Not the idle class: on a saturated machine hot shapes would never move up, and a starved thread
 /// would hold locks that calls need.
@@ -75,13 +39,14 @@ std::future<void> startThread(Work work) {
 } // namespace
 
 CompileService::CompileService(Build build, size_t batchSize, Journal &journal)
-    : build_(std::move(build)), batchSize_(batchSize), journal_(journal) {
-  guardAgainstExit();
+    : build_(std::move(build)), batchSize_(batchSize), journal_(journal), process_(getpid()) {
+  BackgroundPass::watchProcess();
 }
 
 CompileService::~CompileService() {
   std::unique_lock lock(mutex_);
   isStopping_ = true;
+  forgetThreadsAfterFork();
   lock.unlock();
   workers_.clear();
 }
@@ -211,6 +176,7 @@ void CompileService::submit(const std::shared_ptr<CompileRequest> &request) {
     sweepAt_ = 2 * requests_.size() + 16;
   }
   requests_.push_back(request);
+  forgetThreadsAfterFork();
   if (activeWorkers_ >= backgroundThreads())
     return;
   std::erase_if(workers_, [](const std::future<void> &worker) {
@@ -222,20 +188,27 @@ void CompileService::submit(const std::shared_ptr<CompileRequest> &request) {
   }
 }
 
+void CompileService::forgetThreadsAfterFork() {
+  if (std::exchange(process_, getpid()) == getpid())
+    return;
+  // They exist only in the parent, so they can never be joined.
+  std::ignore = new std::vector(std::exchange(workers_, {}));
+  activeWorkers_ = 0;
+}
+
 void CompileService::workInBackground() {
   lowerThreadPriority();
-  auto pass = ExitGate::get().enter();
-  std::unique_lock lock(mutex_);
-  while (!isStopping_ && !ExitGate::get().isClosed()) {
-    KernelJobs batch = claimHottest();
-    if (batch.empty())
-      break;
+  while (true) {
+    BackgroundPass pass;
+    std::unique_lock lock(mutex_);
+    KernelJobs batch = pass && !isStopping_ ? claimHottest() : KernelJobs();
+    if (batch.empty()) {
+      --activeWorkers_;
+      return;
+    }
     lock.unlock();
     run(batch, /*isAwaited=*/false);
-    batch.clear();
-    lock.lock();
   }
-  --activeWorkers_;
 }
 
 } // namespace hotshape

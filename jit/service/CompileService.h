@@ -3,6 +3,7 @@
 #include "jit/codegen/CodeGenerator.h"
 #include "jit/service/Journal.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <future>
 
@@ -79,6 +80,7 @@ private:
   void runOnAllCores(const KernelJobs &jobs, bool isAwaited);
   void run(const KernelJobs &batch, bool isAwaited);
   void settle(const KernelJobs &batch, KernelJob::State state, const std::string &error = {});
+  void forgetThreadsAfterFork();
   void workInBackground();
 
   Build build_;
@@ -90,6 +92,7 @@ private:
   std::vector<std::weak_ptr<CompileRequest>> requests_;
   size_t sweepAt_ = 0;
   std::vector<std::future<void>> workers_;
+  pid_t process_;
   int activeWorkers_ = 0;
   bool isStopping_ = false;
 };

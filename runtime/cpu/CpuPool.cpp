@@ -7,6 +7,7 @@
 #include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include <chrono>
+#include <pthread.h>
 
 namespace hotshape {
 namespace {
@@ -107,8 +108,16 @@ class Helpers {
 public:
   /// Never destroyed: a model in a static variable may run while the process exits.
   static Helpers &get() {
-    static auto *helpers = new Helpers(CpuPool::threadCount());
-    return *helpers;
+    static std::atomic<Helpers *> current = nullptr;
+    // The child of a fork has none of the threads.
+    [[maybe_unused]] static const int kWatchesForks =
+        pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
+    if (Helpers *none = nullptr; !current) {
+      auto *fresh = new Helpers(CpuPool::threadCount());
+      if (!current.compare_exchange_strong(none, fresh))
+        delete fresh;
+    }
+    return *current;
   }
 
   /// Null if as many callers as threads are at work already.

@@ -181,6 +181,12 @@ TEST_F(Cache, AProcessMayExitWhileCompilesAreQueued) {
   EXPECT_LT(listCache(options.cache).size(), 2000);
 }
 
+TEST_F(Cache, AProcessMayForkWhileCompilesAreQueued) {
+  // No GPU driver survives a fork.
+  options.target = "cpu";
+  EXPECT_EQ(statusOf(startChild("fork-while-compiling")), 0);
+}
+
 TEST_F(Cache, ForbiddenCompilingIsAClearError) {
   options.allowCompiling = false;
   EXPECT_THAT([&] { serve(); }, failsWith("compiling is forbidden"));

@@ -3,9 +3,19 @@
 
 #include <csignal>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 using namespace hotshape;
+
+/// Ends only if the child compiles in the background by itself.
+static bool servesAfterFork(const Model &model, const Program &program) {
+  while (model.tierOf({{"batch", 150}}) != Tier::Specialised)
+    if (!test::answersRightly(model, program, 150))
+      return false;
+  model.wait({{"batch", 1}});
+  return test::answersRightly(model, program, 1);
+}
 
 int main(int count, char **words) {
   std::vector<std::string> arguments(words + 1, words + count);
@@ -32,10 +42,17 @@ int main(int count, char **words) {
   // Never destroyed, as in a process that calls `exit`.
   static const auto *model = new Model(Model::compile(program, options));
   bool isRight = test::answersRightly(*model, program);
-  if (trouble == "exit-while-compiling") {
-    for (int64_t batch = 1; batch < 2000; ++batch)
+  if (trouble == "exit-while-compiling" || trouble == "fork-while-compiling") {
+    isRight = isRight && test::answersRightly(*model, program, 100);
+    for (int64_t batch = 1000; batch < 3000; ++batch)
       model->warm({{{"batch", batch}}});
-    return isRight ? 0 : 1;
+    int status = 0;
+    if (trouble == "fork-while-compiling") {
+      if (fork() == 0)
+        return servesAfterFork(*model, program) ? 0 : 1;
+      wait(&status);
+    }
+    return isRight && status == 0 ? 0 : 1;
   }
   model->wait({{"batch", 3}});
   model->waitUntilSettled();
