@@ -4,9 +4,12 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -71,6 +74,33 @@ void markConvergent(Function &kernel) {
   for (Instruction &instruction : instructions(kernel))
     if (auto *call = dyn_cast<CallInst>(&instruction); call && call->isInlineAsm())
       call->setConvergent();
+}
+
+/// LLVM 22 folds a truncation into a masked store for AVX-512 and then, if the mask is a constant
+/// with one lane, stores that lane at its old width: past the tensor's end. So integers under a
+/// constant mask are stored as plain runs of lanes.
+void unmaskIntegerStores(Function &kernel) {
+  for (Instruction &instruction : make_early_inc_range(instructions(kernel))) {
+    auto *store = dyn_cast<IntrinsicInst>(&instruction);
+    if (!store || store->getIntrinsicID() != Intrinsic::masked_store)
+      continue;
+    Value *values = store->getArgOperand(0);
+    auto *type = cast<FixedVectorType>(values->getType());
+    auto *mask = dyn_cast<Constant>(store->getArgOperand(2));
+    if (!mask || !type->isIntOrIntVectorTy())
+      continue;
+    IRBuilder<> builder(store);
+    for (unsigned begin = 0, end = 0; begin < type->getNumElements(); begin = ++end) {
+      while (end < type->getNumElements() && mask->getAggregateElement(end)->isOneValue())
+        ++end;
+      if (end > begin)
+        builder.CreateAlignedStore(
+            builder.CreateShuffleVector(values, createSequentialMask(begin, end - begin, 0)),
+            builder.CreateConstGEP1_32(type->getElementType(), store->getArgOperand(1), begin),
+            Align(1));
+    }
+    store->eraseFromParent();
+  }
 }
 
 /// LLVM's own handler ends the process on an error.
@@ -149,6 +179,8 @@ void optimizeKernel(Module &module, const Chip &chip) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+  if (!chip.isGpu())
+    unmaskIntegerStores(*module.getFunction(kKernelName));
 }
 
 std::string emitKernel(Module &module, const Chip &chip, Output output) {
