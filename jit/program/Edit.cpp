@@ -68,6 +68,8 @@ void substituteSizes(FuncOp function, const Substitution &substitution) {
       if (auto list = mlir::dyn_cast<hs::SizeListAttr>(attribute.getValue()))
         op.setAttr(attribute.getName(),
                    hs::SizeListAttr::get(context, replaceAll(list.getValue())));
+      else if (auto size = mlir::dyn_cast<hs::SizeAttr>(attribute.getValue()))
+        op.setAttr(attribute.getName(), hs::SizeAttr::get(context, replace(size.getValue())));
     if (auto require = mlir::dyn_cast<hs::RequireOp>(op)) {
       SizeCondition condition = require.getCondition();
       require.setCondition({replace(condition.lhs), condition.relation, replace(condition.rhs)});
@@ -123,6 +125,8 @@ void setShapes(FuncOp function, const Signature &signature, const LoadOptions &o
     type.check();
     input.setType(type);
   }
+  function.setFunctionType(mlir::FunctionType::get(
+      function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
   inferTypesAgain(function);
   hs::setDimensions(function, carryRanges(signature, substitution));
 }

@@ -76,6 +76,16 @@ TEST(Program, SetsFreesAndRenamesAxes) {
   EXPECT_THAT([&] { withShape({1, 3}, "flat"); }, failsWith("hs.reshape"));
 }
 
+TEST(Program, ReplacesDimensionsInsideAttributes) {
+  ProgramBuilder b;
+  b.require("n <= 3", "too long");
+  Value padded = b.op("pad", {b.input("x", F32, {"n"})}, {{"after", {"n"}}});
+  b.output("y", b.op("top_k", {padded}, {{"along", 0}, {"count", "n"}}));
+  Program renamed = b.build().with({.shapes = {{"x", {"m"}}}});
+  EXPECT_EQ(renamed.outputs()[0].typeString(), "i64[m]");
+  EXPECT_THAT([&] { renamed.evaluate({filled(F32, {4}, 0)}); }, failsWith("too long"));
+}
+
 TEST(Program, TakesNewRanges) {
   Program program = twoOutputs().with({.ranges = {{"n", {2, 3}}}});
   EXPECT_THAT([&] { program.evaluate({f32({1, 2}, {1, 2})}); }, failsWith("in [2, 3]"));
