@@ -6,19 +6,17 @@ using namespace hotshape::bench;
 
 int main(int count, char **words) {
   const std::vector<std::pair<std::string, void (*)(const Settings &)>> benchmarks{
-      {"memory", measureMemoryGrowth},
-      {"overhead", measureOverhead},
-      {"tiers", measureTiers},
-      {"small", measureSmallShapes},
-      {"start", measureStartUp},
-      {"compile", measureCompileTime},
-      {"first-result", measureFirstResult}};
+      {"memory", measureMemoryGrowth}, {"overhead", measureOverhead},
+      {"tiers", measureTiers},         {"stalls", measureStalls},
+      {"small", measureSmallShapes},   {"start", measureStartUp},
+      {"compile", measureCompileTime}, {"first-result", measureFirstResult}};
   Settings settings;
   std::string chosen;
   CLI::App app("Measures the JIT service");
-  app.add_option("benchmark", chosen, "memory, overhead, tiers, small, start, compile or all")
+  app.add_option("benchmark", chosen,
+                 "memory, overhead, tiers, stalls, small, start, compile or all")
       ->required();
-  app.add_option("models", settings.models, "For tiers, start and compile")
+  app.add_option("models", settings.models, "For tiers, stalls, start and compile")
       ->check(CLI::ExistingFile);
   app.add_option("--target", settings.target);
   CLI11_PARSE(app, count, words);

@@ -14,6 +14,7 @@ struct Settings {
 };
 
 void measureTiers(const Settings &settings);
+void measureStalls(const Settings &settings);
 void measureSmallShapes(const Settings &settings);
 void measureStartUp(const Settings &settings);
 /// What `measureStartUp` runs in a new process.

@@ -76,6 +76,34 @@ void measureTiers(const Settings &settings) {
     measureModel(file, settings);
 }
 
+void measureStalls(const Settings &settings) {
+  std::puts("| Model | Meanwhile | Seconds | Calls | Median, µs | Mean, µs | 99th percentile, µs | "
+            "Longest, µs |\n"
+            "|---|---|--:|--:|--:|--:|--:|--:|");
+  for (const std::filesystem::path &file : settings.models) {
+    Program program = Program::load(file);
+    Model model = Model::compile(program, settings.options());
+    Request request(program, model, sizesFor(program, 1, 32));
+    model.wait(sizesFor(program, 1, 32));
+    model.waitUntilSettled();
+    request.steadyTime(model);
+    auto callWhile = [&](const char *meanwhile, const std::function<bool(double)> &goesOn) {
+      std::vector<double> times;
+      double spent = 0;
+      for (; times.empty() || goesOn(spent); spent += times.back())
+        times.push_back(request.time(model));
+      std::ranges::sort(times);
+      std::printf("| %s | %s | %.1f | %zu | %.0f | %.0f | %.0f | %.0f |\n", file.stem().c_str(),
+                  meanwhile, spent / 1e6, times.size(), median(times), spent / times.size(),
+                  times[times.size() * 99 / 100], times.back());
+    };
+    callWhile("nothing", [](double spent) { return spent < 1e6; });
+    model.warm({sizesFor(program, 7, 53)});
+    callWhile("another shape compiles",
+              [&](double) { return model.statistics().pendingCompiles > 0; });
+  }
+}
+
 void measureSmallShapes(const Settings &settings) {
   std::puts("| Work | Shape | Generic, µs | Specialised, µs | Ratio |\n|---|---|--:|--:|--:|");
   double logSum = 0;

@@ -90,6 +90,8 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
   weights_ = Weights(plan_, compiled.constants, processor, context,
                      [&](const SizedKernel &problem) { return loadBase(problem); });
   executor_ = processor.createExecutor(context);
+  // A call with no launches makes the first stream and status page, which take a GPU a millisecond.
+  executor_->run(std::make_shared<const Binding>(), {});
 }
 
 std::shared_ptr<const LoadedKernel> Engine::loadBase(const SizedKernel &problem) {
