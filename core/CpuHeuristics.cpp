@@ -27,6 +27,10 @@ int chooseUnroll(const ScheduleRequest &request, const Extent &along, int lanes)
 Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   Schedule schedule;
   schedule.vector = lanes;
+  if (request.trait(traits::kTurns).value != 0) {
+    schedule.tileM = schedule.tileN = 64;
+    return schedule;
+  }
   schedule.registerN = lanes * std::min(chooseUnroll(request, request.n, lanes), 2);
   schedule.tileN = static_cast<int>(roundUp(kBlockElements, schedule.registerN));
   schedule.tileM = clampToInt(kBlockElements / request.n.value, 1, 256);

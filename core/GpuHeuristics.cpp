@@ -17,6 +17,13 @@ Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   int64_t vectors = request.m.value * request.n.value / lanes;
   Schedule schedule;
   schedule.vector = lanes;
+  if (request.trait(traits::kTurns).value != 0) {
+    schedule.unitsN = 8;
+    schedule.unitsM = request.chip.waveSize / 2;
+    schedule.tileM = schedule.unitsM * lanes;
+    schedule.tileN = schedule.unitsN * lanes;
+    return schedule;
+  }
   schedule.unitsN = vectors > threadsToFill(request.chip) ? 256 : 128;
   schedule.tileN = schedule.unitsN * lanes * (vectors > 8 * threadsToFill(request.chip) ? 2 : 1);
   return schedule;
@@ -131,6 +138,8 @@ Schedule chooseGpuSchedule(const ScheduleRequest &request) {
                                                      : chooseColumnReduce(request, lanes);
   if (request.problem.skeleton == Skeleton::Attention)
     return chooseAttention(request, lanes);
+  if (request.chip.backend == Backend::Nvidia && request.problem.type == ElementType::F32)
+    return chooseSplitContraction(request);
   if (!request.chip.bestInstruction(request.problem.type))
     return chooseFmaContraction(request);
   return request.chip.backend == Backend::Amd ? chooseAmdContraction(request)

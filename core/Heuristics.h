@@ -9,6 +9,8 @@ namespace hotshape {
 namespace traits {
 /// Roughly how many scalar operations one element takes, outside any contraction.
 constexpr std::string_view kWork = "work";
+/// Of a map: whether it reads along m and writes along n.
+constexpr std::string_view kTurns = "turns";
 /// Of a reduction: whether vectors run along k, and not along n.
 constexpr std::string_view kAlongK = "along_k";
 /// Of a reduction: how often it goes through a row. Only one that goes once can be split.
@@ -43,6 +45,8 @@ Schedule chooseCpuSchedule(const ScheduleRequest &request);
 Schedule chooseGpuSchedule(const ScheduleRequest &request);
 Schedule chooseAmdContraction(const ScheduleRequest &request);
 Schedule chooseNvidiaContraction(const ScheduleRequest &request);
+/// f32 as sums of bf16 products, where that is faster than FMA.
+Schedule chooseSplitContraction(const ScheduleRequest &request);
 /// For a GPU without a matrix instruction for the type.
 Schedule chooseFmaContraction(const ScheduleRequest &request);
 /// How many blocks should share a tile's k, when `tiles` alone would leave the GPU idle.

@@ -30,4 +30,28 @@ Schedule chooseNvidiaContraction(const ScheduleRequest &request) {
   return schedule;
 }
 
+Schedule chooseSplitContraction(const ScheduleRequest &request) {
+  const MatrixInstruction &instruction = *request.chip.bestInstruction(ElementType::BF16);
+  if (instruction.family != MatrixInstruction::Family::Wgmma || request.k.value < 32)
+    return chooseFmaContraction(request);
+  auto tiles = [&](int rows, int columns) {
+    return request.batch.value * divideUp(request.m.value, rows) *
+           divideUp(request.n.value, columns);
+  };
+  Schedule schedule;
+  schedule.instruction = instruction.name;
+  bool isLarge = std::min(request.m.value, request.n.value) > 64 &&
+                 tiles(128, 128) >= request.chip.computeUnits / 2;
+  schedule.tileM = schedule.tileN = isLarge ? 128 : 64;
+  schedule.tileK = 32;
+  schedule.unitsM = schedule.tileM / 64;
+  schedule.vector = 8;
+  schedule.stages = 2;
+  schedule.splitK = std::min(
+      chooseSplit(request, divideUp(tiles(schedule.tileM, schedule.tileN), isLarge ? 1 : 2), 128),
+      16);
+  schedule.bandM = 8;
+  return schedule;
+}
+
 } // namespace hotshape

@@ -38,6 +38,8 @@ struct Plan {
     std::vector<SizeExpr> sizes;
     /// The message for each way in which the kernel can fail.
     std::vector<std::string> failures;
+    /// It pads one buffer into a temporary. If that adds nothing, the two are the same memory.
+    bool onlyPads = false;
   };
 
   /// The call is refused with `message` unless the condition holds.

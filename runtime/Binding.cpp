@@ -9,7 +9,7 @@ namespace {
 
 class Unroller {
 public:
-  explicit Unroller(UnrolledPlan &result) : result_(result) {}
+  Unroller(const Plan &plan, UnrolledPlan &result) : plan_(plan), result_(result) {}
 
   void visit(std::span<const Plan::Step> steps) {
     for (const Plan::Step &step : steps)
@@ -17,6 +17,12 @@ public:
   }
 
   void operator()(const Plan::Launch &launch) {
+    if (launch.onlyPads &&
+        holds({plan_.buffers[launch.buffers[0]].bytes, SizeCondition::Relation::Equal,
+               plan_.buffers[launch.buffers[1]].bytes})) {
+      result_.aliases[launch.buffers[1]] = result_.resolve(launch.buffers[0]);
+      return;
+    }
     auto [found, isNew] =
         numbers_.try_emplace(sizeKernel(launch, result_.sizes), static_cast<int>(numbers_.size()));
     if (isNew)
@@ -46,6 +52,7 @@ private:
     throw Error(sizes.empty() ? message : message + " (with " + sizes + ")");
   }
 
+  const Plan &plan_;
   UnrolledPlan &result_;
   std::map<SizedKernel, int> numbers_;
 };
@@ -185,7 +192,7 @@ SizedKernel sizeKernel(const Plan::Launch &launch, const SizeValues &sizes) {
 
 UnrolledPlan unroll(const Plan &plan, SizeValues sizes) {
   UnrolledPlan result{std::move(sizes)};
-  Unroller(result).visit(plan.steps);
+  Unroller(plan, result).visit(plan.steps);
   return result;
 }
 
@@ -205,11 +212,14 @@ std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const Unroll
   std::vector<Temporary> temporaries(source.buffers.size());
   for (const UnrolledPlan::Step &step : unrolled.steps)
     for (int buffer : step.launch->buffers)
-      if (source.buffers[buffer].kind == Plan::Buffer::Kind::Temporary)
-        temporaries[buffer].lastUse = &step;
+      if (source.buffers[unrolled.resolve(buffer)].kind == Plan::Buffer::Kind::Temporary)
+        temporaries[unrolled.resolve(buffer)].lastUse = &step;
 
+  std::vector<int> buffers;
   for (const UnrolledPlan::Step &step : unrolled.steps) {
-    const std::vector<int> &buffers = step.launch->buffers;
+    buffers = step.launch->buffers;
+    for (int &buffer : buffers)
+      buffer = unrolled.resolve(buffer);
     for (int buffer : buffers)
       if (Temporary &own = temporaries[buffer]; own.lastUse && own.offset == Temporary::kAbsent) {
         own.bytes = evaluateShape({&source.buffers[buffer].bytes, 1}, unrolled.sizes).front();

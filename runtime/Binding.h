@@ -35,6 +35,13 @@ struct UnrolledPlan {
   std::vector<Step> steps;
   /// Without repeats.
   std::vector<SizedKernel> problems;
+  /// The buffers that are another's memory at these sizes.
+  std::map<int, int> aliases;
+
+  int resolve(int buffer) const {
+    auto found = aliases.find(buffer);
+    return found == aliases.end() ? buffer : found->second;
+  }
 };
 
 /// Throws the message of a check that fails.

@@ -109,6 +109,11 @@ SizeList getShape(Value tensor) {
   return readShape(function ? function.getArgAttr(argument.getArgNumber(), kShapeAttr) : nullptr);
 }
 
+bool isWeight(Value tensor) {
+  auto launch = tensor.getDefiningOp<LaunchOp>();
+  return launch ? launch.getOnce() : static_cast<bool>(tensor.getDefiningOp<ConstantOp>());
+}
+
 RankedTensorType getTensorType(ArrayRef<SizeExpr> shape, Type elementType) {
   auto extent = [](const SizeExpr &size) {
     return size.asConstant().value_or(ShapedType::kDynamic);

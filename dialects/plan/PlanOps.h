@@ -22,6 +22,8 @@ struct Serial : TraitBase<Op, Serial> {};
 namespace hotshape::plan {
 
 constexpr llvm::StringLiteral kKernelAttr = "plan.kernel";
+/// On an argument that no launch of a call writes.
+constexpr llvm::StringLiteral kWeightAttr = "plan.weight";
 constexpr llvm::StringLiteral kShapeAttr = "plan.shape";
 constexpr llvm::StringLiteral kSignatureName = "signature";
 
@@ -33,6 +35,8 @@ inline bool isSerial(mlir::Operation *op) { return op->hasTrait<mlir::OpTrait::S
 SizeExpr getSize(mlir::OpFoldResult size);
 /// Throws for a tensor whose sizes no op or attribute states.
 SizeList getShape(mlir::Value tensor);
+/// Whether it is a constant, or the result of a launch that runs once.
+bool isWeight(mlir::Value tensor);
 mlir::RankedTensorType getTensorType(llvm::ArrayRef<SizeExpr> shape, mlir::Type elementType);
 
 } // namespace hotshape::plan

@@ -15,7 +15,7 @@ def Plan_Dialect : Dialect {
     type. After fusion `@main` holds only constants, checks, selects and launches.
 
     A kernel is a function with the attribute `plan.kernel`, the number of its size arguments. Its
-    symbols are `s0`, `s1` and so on.
+    symbols are `s0`, `s1` and so on. An argument marked `plan.weight` is ready before a call starts.
   }];
   let dependentDialects = ["::hotshape::hs::HsDialect"];
 }

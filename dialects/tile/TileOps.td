@@ -284,6 +284,13 @@ def Tile_RelayoutOp : Tile_Op<"relayout", [Pure]> {
   let assemblyFormat = "$source `from` $column attr-dict `:` type($source) `to` type($result)";
 }
 
+def Tile_AnyOp : Tile_Op<"any", [Pure]> {
+  let summary = "Whether any element that this thread holds is true";
+  let arguments = (ins Tile_Tile:$condition);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
+}
+
 def Tile_FailOp : Tile_Op<"fail", [kWrites]> {
   let summary = "Records the failure `code` in the call's status if any element is true";
   let arguments = (ins Tile_Tile:$condition, Hs_IntAttr:$code);

@@ -117,10 +117,14 @@ private:
   plan::LaunchOp launch(const Group &group, Block &block, const IRMapping &results) {
     KernelSymbols symbols;
     SmallVector<Attribute> failures, shapes;
-    FlatSymbolRefAttr kernel = share(outline(group, symbols, failures), describeKind(group));
+    auto inputs = llvm::map_to_vector(group.inputs, [&](Value x) { return inMemory(x, results); });
+    OwningOpRef<func::FuncOp> function = outline(group, symbols, failures);
+    for (auto [position, input] : llvm::enumerate(inputs))
+      if (!group.once && plan::isWeight(input))
+        function->setArgAttr(position, plan::kWeightAttr, builder_.getUnitAttr());
+    FlatSymbolRefAttr kernel = share(std::move(function), describeKind(group));
     for (Value output : group.outputs)
       shapes.push_back(hs::SizeListAttr::get(builder_.getContext(), plan::getShape(output)));
-    auto inputs = llvm::map_to_vector(group.inputs, [&](Value x) { return inMemory(x, results); });
     auto anchor = llvm::find_if(group.ops, isAnchor);
     builder_.setInsertionPoint(block.getTerminator());
     return plan::LaunchOp::create(

@@ -168,9 +168,7 @@ private:
     for (Value value : tensorsReadBy(op)) {
       int index = stepOf(value);
       if (index == kNone) {
-        auto launch = stored(value).getDefiningOp<plan::LaunchOp>();
-        step.isConstant &=
-            launch ? launch.getOnce() : !!stored(value).getDefiningOp<plan::ConstantOp>();
+        step.isConstant &= plan::isWeight(stored(value));
         step.readsMemory = true;
         continue;
       }

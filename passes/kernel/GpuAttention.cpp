@@ -58,9 +58,8 @@ public:
       return operand == 0 ? Stager::Place{batch_, step * keys_, 0}
                           : Stager::Place{batch_, 0, step * keys_};
     });
-    b_.waitForPreviousKernel();
-    queries.start(1, /*lags=*/false);
-    ring.start(steps, /*lags=*/false);
+    queries.start(1, StagingRing::Overlap::Nothing, /*awaitsKernel=*/true);
+    ring.start(steps, StagingRing::Overlap::Nothing, /*awaitsKernel=*/false);
     queries.run({}, [](const SizeExpr &, const SizeExpr &, ValueRange) { return Tiles(); });
     Tiles start = {constant(rowLayout_, -kInfinity), constant(scorer_.sums().rows(true), 0),
                    constant(mixer_.sums(), 0)};

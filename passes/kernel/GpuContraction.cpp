@@ -8,13 +8,21 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
+/// A bf16 instruction multiplies f32 too, part by part.
+Type multipliedType(KernelBuilder &b) {
+  const MatrixInstruction *instruction = b.chip.findInstruction(b.schedule.instruction);
+  Type type = b.problem.factors[0]->type;
+  return type.isF32() && instruction && instruction->input == ElementType::BF16 ? b.getBF16Type()
+                                                                                : type;
+}
+
 class GpuContraction {
 public:
   explicit GpuContraction(KernelBuilder &b)
       : b_(b), problem_(b.problem), schedule_(b.schedule), rows_(schedule_.tileM),
         columns_(schedule_.tileN),
         sumType_(problem_.reductions.front().identities.front().getType()),
-        unit_(b, problem_.factors[0]->type, rows_, columns_, schedule_.unitsM, schedule_.unitsN,
+        unit_(b, multipliedType(b), rows_, columns_, schedule_.unitsM, schedule_.unitsN,
               {Stager::sourceOf(problem_, problem_.factors[0], problem_.m, problem_.k),
                Stager::sourceOf(problem_, problem_.factors[1], problem_.n, problem_.k)}) {}
 
@@ -61,12 +69,54 @@ private:
     StagingRing ring(b_, unit_, {&a, &b}, slots, [&](size_t operand, const SizeExpr &step) {
       return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
     });
-    b_.waitForPreviousKernel();
-    ring.start(steps, unit_.isAsynchronous());
+    using Overlap = StagingRing::Overlap;
+    if (isSplit()) {
+      ring.start(steps, Overlap::Refill, /*awaitsKernel=*/true);
+      return multiplyParts(ring, a.shared(), b.shared());
+    }
+    ring.start(steps, unit_.isAsynchronous() ? Overlap::NextProducts : Overlap::Nothing,
+               /*awaitsKernel=*/true);
     auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
       return Tiles{unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
     };
     return unit_.finish(ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0]);
+  }
+
+  bool isSplit() const { return unit_.input() != problem_.factors[0]->type; }
+
+  /// Products of parts that lie below f32's precision are left out, and the small ones come first.
+  /// Matrix units truncate their sums, so each step starts from zero and is added with rounding.
+  Value multiplyParts(StagingRing &ring, const SharedTile &a, const SharedTile &b) {
+    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange) {
+      Value sums = b_.zeros(unit_.sums(), sumType_);
+      for (int64_t order = kSplitParts; order-- > 0;)
+        for (int64_t part = 0; part <= order; ++part)
+          sums = unit_.multiply(a, slot * kSplitParts + part, b, slot * kSplitParts + order - part,
+                                sums);
+      return Tiles{sums};
+    };
+    return ring.run(b_.zeros(unit_.sums(), sumType_), consume,
+                    [&](ValueRange step, ValueRange total) {
+                      return Tiles{b_.add(total[0], unit_.finish(step[0]))};
+                    })[0];
+  }
+
+  /// A thread that finds a split sum that is not finite does its sums again, with plain FMA.
+  Value repaired(const Scope &scope, Value sums) {
+    Value zeros = b_.zeros(scope.layout(), sumType_);
+    Value nanUnlessFinite = arith::MulFOp::create(b_, sums, zeros);
+    Value isSpoilt = tile::AnyOp::create(
+        b_, b_.getI1Type(),
+        arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, nanUnlessFinite, zeros));
+    SizeExpr again = b_.name(arith::ExtUIOp::create(b_, b_.indexType(), isSpoilt), "again", 2);
+    return b_.loop(again * b_.extentOf(problem_.k), "k",
+                   arith::SelectOp::create(b_, isSpoilt, zeros, sums).getResult(),
+                   [&](const SizeExpr &k, ValueRange total) {
+                     Scope at = Scope(scope).fix(problem_.k, k);
+                     Value a = at.evaluate(problem_.factors[0]),
+                           b = at.evaluate(problem_.factors[1]);
+                     return Tiles{b_.multiplyAdd(a, b, total[0])};
+                   })[0];
   }
 
   /// The epilogue for at most `count` rows of sums that start at row `first` of the tile.
@@ -74,7 +124,7 @@ private:
     Scope scope(b_, tile::layoutOf(sums.getType()));
     scope.guard(count - 1 - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
     scope.span(problem_.m, firstRow_ + first, 0, rows_).span(problem_.n, firstColumn_, 1);
-    scope.setTotal(0, 0, sums);
+    scope.setTotal(0, 0, isSplit() ? repaired(scope, sums) : sums);
     for (const Store &store : problem_.stores)
       scope.emit(store);
   }
@@ -105,7 +155,7 @@ private:
   void finishByRows(const SizeExpr &first, int64_t height,
                     function_ref<Value(const Layout &, const SizeExpr &row)> readSums) {
     int64_t width = std::gcd(divisibleWidth(b_, problem_.n, schedule_.vector), columns_);
-    int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 ? 16 : 32;
+    int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 || isSplit() ? 16 : 32;
     int64_t rows =
         std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, height);
     Layout layout = copyLayout(1, columns_, rows, width, b_.threads());

@@ -11,6 +11,37 @@ Axis allResults(const Problem &problem) {
   return all;
 }
 
+/// Each thread reads a square along m and writes it along n, with whole vectors both ways.
+void emitTranspose(KernelBuilder &b) {
+  const Problem &problem = b.problem;
+  const Schedule &schedule = b.schedule;
+  Layout layout;
+  layout.registers(schedule.vector, 1).threads(schedule.unitsN, 1);
+  layout.registers(schedule.vector, 0).threads(schedule.unitsM, 0);
+  int64_t rows = layout.extent(0), columns = layout.extent(1);
+  b.require(schedule.tileM % rows == 0 && schedule.tileN % columns == 0,
+            "the units and vectors on each axis must divide the tile");
+  SizeExpr batches = b.extentOf(problem.batch), down = ceilDiv(b.extentOf(problem.m), rows),
+           across = ceilDiv(b.extentOf(problem.n), columns);
+  int64_t high = schedule.tileM / rows, wide = schedule.tileN / columns;
+  SizeExpr block = b.launch(batches * ceilDiv(down, high) * ceilDiv(across, wide),
+                            layout.count(Layout::Owner::Thread),
+                            batches * down * across * (rows * (4 + cyclesPerVector(problem))));
+  SizeExpr left = b.takeDigit(block, ceilDiv(across, wide), "left") * wide;
+  SizeExpr top = b.takeDigit(block, ceilDiv(down, high), "top") * high;
+  SizeExpr batch = b.let(block, "batch", batches);
+  b.waitForPreviousKernel();
+  b.loop(high == 1 ? 1 : min(high, down - top), "row", [&](const SizeExpr &row) {
+    b.loop(wide == 1 ? 1 : min(wide, across - left), "column", [&](const SizeExpr &column) {
+      Scope scope(b, layout);
+      scope.fix(problem.batch, batch).span(problem.m, (top + row) * rows, 0);
+      scope.span(problem.n, (left + column) * columns, 1);
+      for (const Store &store : problem.stores)
+        scope.emit(store);
+    });
+  });
+}
+
 } // namespace
 
 int64_t cyclesPerVector(const Problem &problem) { return 2 + problem.work() / 2; }
@@ -52,6 +83,8 @@ void ResultTiles::forEach(function_ref<void(Scope, const SizeExpr &)> body) {
 }
 
 void emitMap(KernelBuilder &b) {
+  if (b.problem.turns)
+    return emitTranspose(b);
   const Schedule &schedule = b.schedule;
   bool isGpu = b.chip.isGpu();
   int64_t width = isGpu ? divisibleWidth(b, b.problem.n, schedule.vector) : schedule.vector;

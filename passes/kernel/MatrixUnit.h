@@ -39,6 +39,7 @@ public:
   MatrixUnit(KernelBuilder &builder, mlir::Type input, int64_t rows, int64_t columns,
              int64_t unitsM, int64_t unitsN, Sources sources = {});
 
+  mlir::Type input() const { return input_; }
   const Layout &sums() const { return sums_; }
   int64_t threads() const { return sums_.count(Layout::Owner::Thread); }
   /// Whether it reads shared memory by itself, while the threads go on.

@@ -110,6 +110,28 @@ void classifyAttention(Problem &problem, ArrayRef<Loop> loops) {
   problem.batch = makeAxis(problem, loops.drop_back(4), [](const Loop &) { return true; });
 }
 
+/// If a load steps through n in strides but runs along another loop, that loop alone becomes m.
+void findTranspose(Problem &problem) {
+  auto isLong = [](const Loop &loop) { return !provablyAtMost(loop.extent, 7); };
+  if (problem.n.loops.empty() || !isLong(problem.n.loops.front()))
+    return;
+  for (const Node &node : problem.nodes) {
+    if (node.kind != Kind::Load || !problem.n.appearsIn(node.offset) ||
+        Problem::isContiguous(node.offset, problem.n))
+      continue;
+    auto *along = llvm::find_if(problem.m.loops, [&](const Loop &loop) {
+      return isLong(loop) && Problem::isContiguous(node.offset, {{loop}});
+    });
+    if (along != problem.m.loops.end()) {
+      Axis m{{*along}};
+      problem.m.loops.erase(along);
+      problem.batch = std::exchange(problem.m, m);
+      problem.turns = true;
+      return;
+    }
+  }
+}
+
 /// Follows the load that depends on most loops.
 bool prefersVectorsAlongK(const Problem &problem, ArrayRef<Loop> loops) {
   if (problem.n.loops.empty())
@@ -240,7 +262,7 @@ void classify(Problem &problem, SmallVector<Loop> loops) {
   problem.n = makeAxis(problem, loops, [](const Loop &loop) { return !loop.reduces; });
   keepInnermost(problem.n, problem.m);
   if (problem.reductions.empty())
-    return;
+    return findTranspose(problem);
   problem.skeleton = Skeleton::Reduce;
   problem.alongK = prefersVectorsAlongK(problem, loops);
   if (problem.alongK)
@@ -265,7 +287,9 @@ ProblemShape summarize(const Problem &problem) {
     shape.traits.emplace(name, value);
   };
   set(traits::kWork, problem.work());
-  if (problem.skeleton == Skeleton::Reduce) {
+  if (problem.turns) {
+    set(traits::kTurns, 1);
+  } else if (problem.skeleton == Skeleton::Reduce) {
     bool storesRows = llvm::any_of(
         problem.stores, [&](const Store &store) { return problem.k.appearsIn(store.offset); });
     set(traits::kAlongK, problem.alongK ? 1 : 0);

@@ -66,6 +66,8 @@ struct Problem {
   struct Buffer {
     mlir::Type type;
     SizeExpr length;
+    /// It may be read while the kernel before still runs.
+    bool isWeight = false;
   };
 
   Problem() = default;
@@ -92,6 +94,8 @@ struct Problem {
   double scale = 1;
   /// Of a reduction: whether its largest operand is contiguous along k.
   bool alongK = false;
+  /// Of a map: whether an operand is contiguous along m, which then has one loop.
+  bool turns = false;
 
   /// Roughly how many scalar operations one element takes.
   int64_t work() const;

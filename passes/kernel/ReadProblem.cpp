@@ -51,6 +51,8 @@ public:
       problem_.serial = last;
       return std::move(problem_);
     }
+    for (unsigned position = 0; position < kernel_.getNumArguments(); ++position)
+      problem_.buffers[position].isWeight = !!kernel_.getArgAttr(position, plan::kWeightAttr);
     loops_ = llvm::to_vector(domain_.loops());
     for (auto [position, result] : llvm::enumerate(results)) {
       const SizeList *indices = domain_.indicesOf(result);

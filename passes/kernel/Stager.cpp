@@ -31,10 +31,11 @@ Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Node *node, const
                const Axis &depth, int64_t tileRows, int64_t tileDepth, int64_t slots)
     : b_(b), node_(node), rows_(rows), depth_(depth),
       sourceIsDepthMajor_(isDepthMajor(b.problem, node, rows, depth)),
-      shared_(unit.allocate(tileRows, tileDepth, slots, sourceIsDepthMajor_)) {
+      parts_(unit.input() == node->type ? 1 : kSplitParts),
+      shared_(unit.allocate(tileRows, tileDepth, slots * parts_, sourceIsDepthMajor_)) {
   int64_t length = sourceIsDepthMajor_ ? tileDepth : tileRows;
   int64_t other = sourceIsDepthMajor_ ? tileRows : tileDepth;
-  int64_t most = std::min<int64_t>(b.schedule.vector, b.chip.vectorBytes / bytesOf(node->type));
+  int64_t most = std::min<int64_t>(b.schedule.vector, b.chip.vectorBytes / bytesOf(unit.input()));
   most = std::min(most, std::max<int64_t>(length * other / unit.threads(), 1));
   int64_t width = std::gcd(alignedWidth(b, node, sourceIsDepthMajor_ ? depth : rows, most), length);
   layout_ = copyLayout(sourceIsDepthMajor_ ? 1 : 0, length, other, width, unit.threads());
@@ -117,11 +118,34 @@ Value Stager::fetch(const Place &place) {
   return policy_ == Policy::Registers ? scopeAt(place).evaluateWithin(node_, depth_) : nullptr;
 }
 
+bool Stager::startsEarly() const {
+  return policy_ != Policy::Registers && b_.problem.buffers[node_->buffer].isWeight;
+}
+
+void Stager::putParts(Value tile, const SizeExpr &slot) {
+  SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
+  for (int64_t part = 0; part < parts_; ++part) {
+    Value narrow = b_.convert(tile, shared_.type);
+    if (parts_ > 1) {
+      Value taken = b_.convert(narrow, node_->type);
+      if (part + 1 < parts_) {
+        tile = arith::SubFOp::create(b_, tile, taken);
+      } else {
+        // What the parts cannot hold, such as a tiny value, spoils the sums: they are done again.
+        Value isExact = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, tile, taken);
+        Value nan = b_.splat(layout_, b_.getFloatAttr(node_->type, NAN));
+        narrow = b_.convert(arith::SelectOp::create(b_, isExact, tile, nan), shared_.type);
+      }
+    }
+    b_.store(narrow, shared_.buffer, shared_.offset(slot * parts_ + part, row, k),
+             {shared_.rows - 1 - row, shared_.depth - 1 - k});
+  }
+}
+
 void Stager::put(const Place &place, const SizeExpr &slot, Value fetched) {
   SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
   if (policy_ == Policy::Registers)
-    b_.store(b_.convert(fetched, shared_.type), shared_.buffer, shared_.offset(slot, row, k),
-             {shared_.rows - 1 - row, shared_.depth - 1 - k});
+    putParts(fetched, slot);
   if (policy_ != Policy::AsyncCopy)
     return;
   Scope scope = scopeAt(place);
@@ -197,21 +221,26 @@ Tiles StagingRing::fetch(const SizeExpr &step) {
   return fetched;
 }
 
-void StagingRing::put(const SizeExpr &step, const Tiles &fetched) {
+void StagingRing::put(const SizeExpr &step, const Tiles &fetched, Which which) {
   SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
+  auto isDue = [&](const Stager *operand) {
+    return which == Which::All || operand->startsEarly() == (which == Which::Early);
+  };
   if (signals_)
     b_.when({firstThreadOnly()[0], steps_ - 1 - step}, [&] {
       int64_t bytes = 0;
       for (const Stager *operand : operands_)
         bytes += operand->policy() == Policy::TensorCopy ? operand->bytes() : 0;
-      signal(SignalKind::Expect, slot, bytes);
+      if (which != Which::Late)
+        signal(SignalKind::Expect, slot, bytes);
       for (auto [number, operand] : llvm::enumerate(operands_))
-        if (operand->policy() == Policy::TensorCopy)
+        if (operand->policy() == Policy::TensorCopy && isDue(operand))
           operand->orderBoxes(placeAt(number, step), slot, signals_);
     });
   for (auto [number, operand] : llvm::enumerate(operands_))
-    operand->put(placeAt(number, step), slot, fetched[number]);
-  if (uses(Policy::AsyncCopy))
+    if (isDue(operand))
+      operand->put(placeAt(number, step), slot, fetched.empty() ? nullptr : fetched[number]);
+  if (uses(Policy::AsyncCopy) && which != Which::Early)
     b_.sync(SyncKind::CommitCopies);
 }
 
@@ -223,18 +252,26 @@ void StagingRing::meet(int64_t pending) {
   b_.sync(SyncKind::Barrier);
 }
 
-void StagingRing::start(const SizeExpr &steps, bool lags) {
+void StagingRing::start(const SizeExpr &steps, Overlap overlap, bool awaitsKernel) {
   steps_ = steps;
-  lags_ = lags;
+  overlap_ = overlap;
   refills_ = !provablyAtMost(steps, slots_);
-  // A slot that a lagging product still reads cannot be refilled.
-  ahead_ = refills_ ? slots_ - (lags && slots_ > 2 ? 1 : 0) : steps.asConstant().value_or(slots_);
-  b_.loop(ahead_, "step", [&](const SizeExpr &step) { put(step, fetch(step)); });
+  // A slot that products still read cannot be refilled.
+  bool keepsOne = overlap == Overlap::Refill || (overlap == Overlap::NextProducts && slots_ > 2);
+  ahead_ = refills_ ? slots_ - (keepsOne ? 1 : 0) : steps.asConstant().value_or(slots_);
+  b_.require(!refills_ || ahead_ > 0, "a split product needs two stages");
+  bool hasEarly = awaitsKernel && b_.chip.overlapsLaunches &&
+                  llvm::any_of(operands_, std::mem_fn(&Stager::startsEarly));
+  if (hasEarly)
+    b_.loop(ahead_, "step", [&](const SizeExpr &step) { put(step, {}, Which::Early); });
+  if (awaitsKernel)
+    b_.waitForPreviousKernel();
+  b_.loop(ahead_, "step", [&](const SizeExpr &step) {
+    put(step, fetch(step), hasEarly ? Which::Late : Which::All);
+  });
 }
 
-Tiles StagingRing::run(
-    ValueRange initial,
-    function_ref<Tiles(const SizeExpr &, const SizeExpr &, ValueRange)> consume) {
+Tiles StagingRing::run(ValueRange initial, Consumer consume, Completer complete) {
   meet(refills_ ? ahead_ - 1 : 0);
   Tiles results = b_.loop(steps_, "step", initial, [&](const SizeExpr &step, ValueRange values) {
     // The loads for a later step are under way while this one is multiplied.
@@ -243,14 +280,19 @@ Tiles StagingRing::run(
     if (signals_)
       signal(SignalKind::Wait, slot, mod(floorDiv(step, slots_), 2));
     Tiles next = consume(step, slot, values);
-    if (!refills_)
-      return next;
-    if (lags_)
-      b_.sync(SyncKind::WaitProducts, slots_ - ahead_);
-    meet(std::max<int64_t>(ahead_ - 2, 0));
-    put(step + ahead_, fetched);
-    if (ahead_ == 1)
+    if (overlap_ == Overlap::Refill) {
+      if (refills_)
+        put(step + ahead_, fetched);
+      next = complete(next, values);
       meet(0);
+    } else if (refills_) {
+      if (overlap_ == Overlap::NextProducts)
+        b_.sync(SyncKind::WaitProducts, slots_ - ahead_);
+      meet(std::max<int64_t>(ahead_ - 2, 0));
+      put(step + ahead_, fetched);
+      if (ahead_ == 1)
+        meet(0);
+    }
     return next;
   });
   if (refills_ && uses(Policy::AsyncCopy)) // The last copies write zeros, but they do write.

@@ -4,6 +4,9 @@
 
 namespace hotshape {
 
+/// An f32 is the sum of this many bf16, unless it is tiny, huge or not finite.
+constexpr int64_t kSplitParts = 3;
+
 /// Brings tiles of one operand from global to shared memory, by the best means that it allows.
 class Stager {
 public:
@@ -29,7 +32,12 @@ public:
 
   const SharedTile &shared() const { return shared_; }
   Policy policy() const { return policy_; }
+  /// Whether its copies can start before the previous kernel has ended.
+  bool startsEarly() const;
   int64_t bytes() const { return shared_.rows * shared_.depth * bytesOf(shared_.type); }
+
+  /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
+  int64_t parts() const { return parts_; }
 
   /// Null unless the policy is `Registers`.
   mlir::Value fetch(const Place &place);
@@ -45,12 +53,14 @@ private:
   };
 
   std::optional<Box> findBox() const;
+  void putParts(mlir::Value tile, const SizeExpr &slot);
   Scope scopeAt(const Place &place);
 
   KernelBuilder &b_;
   const Node *node_;
   const Axis &rows_, &depth_;
   bool sourceIsDepthMajor_;
+  int64_t parts_;
   SharedTile shared_;
   Layout layout_;
   std::optional<Box> box_;
@@ -65,18 +75,30 @@ public:
   StagingRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::SmallVector<Stager *> operands,
               int64_t slots, PlaceOf placeOf);
 
-  /// Orders the first steps. If `lags`, a step's products may go on until the next has started.
-  void start(const SizeExpr &steps, bool lags);
-  /// Calls `consume` for each step, with the slot that holds it.
-  Tiles run(mlir::ValueRange initial,
-            llvm::function_ref<Tiles(const SizeExpr &step, const SizeExpr &slot, mlir::ValueRange)>
-                consume);
+  /// What goes on while a step's products are under way.
+  enum class Overlap : uint8_t {
+    Nothing,
+    /// They may last until those of the next step have started.
+    NextProducts,
+    /// The next step is written to shared memory.
+    Refill,
+  };
+  using Consumer =
+      llvm::function_ref<Tiles(const SizeExpr &step, const SizeExpr &slot, mlir::ValueRange)>;
+  using Completer = llvm::function_ref<Tiles(mlir::ValueRange started, mlir::ValueRange before)>;
+
+  /// Orders the first steps. If it `awaitsKernel`, it also waits for the previous kernel.
+  void start(const SizeExpr &steps, Overlap overlap, bool awaitsKernel);
+  /// Calls `consume` for each step, with the slot that holds it. With `Overlap::Refill`, `complete`
+  /// then waits for what `consume` has started.
+  Tiles run(mlir::ValueRange initial, Consumer consume, Completer complete = nullptr);
 
 private:
   bool uses(Stager::Policy policy) const;
   Stager::Place placeAt(size_t operand, const SizeExpr &step) const;
   Tiles fetch(const SizeExpr &step);
-  void put(const SizeExpr &step, const Tiles &fetched);
+  enum class Which : uint8_t { All, Early, Late };
+  void put(const SizeExpr &step, const Tiles &fetched, Which which = Which::All);
   /// Waits for this thread's copies but the last `pending` steps, and then for the other threads.
   void meet(int64_t pending);
   void signal(tile::SignalKind kind, const SizeExpr &slot, const SizeExpr &amount);
@@ -87,7 +109,8 @@ private:
   int64_t slots_;
   PlaceOf placeOf_;
   SizeExpr steps_;
-  bool lags_ = false, refills_ = true;
+  Overlap overlap_ = Overlap::Nothing;
+  bool refills_ = true;
   /// How many steps are ordered before they are used.
   int64_t ahead_ = 0;
   /// One for each slot, which says that its boxes have arrived.

@@ -64,6 +64,29 @@ Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &
   });
 }
 
+/// The tensor copy engine needs rows that start at multiples of 16 bytes, and a copy with such rows
+/// costs less than doing without it. For a shape whose rows already do, no copy is made.
+Laid alignRows(LinalgBuilder &b, const Laid &operand) {
+  ElementType type = *hs::toElementType(operand.elementType());
+  const MatrixInstruction *instruction = b.chip().bestInstruction(type);
+  if (!instruction || instruction->family != MatrixInstruction::Family::Wgmma ||
+      operand.axes.size() < 2 || operand.axes.back() == Laid::kUnit)
+    return operand;
+  int64_t multiple = b.chip().vectorBytes / static_cast<int64_t>(byteSize(type));
+  SizeList stored = plan::getShape(operand.tensor), none(stored.size(), 0), extra = none;
+  extra.back() = ceilDiv(stored.back(), multiple) * multiple - stored.back();
+  if (extra.back() == 0)
+    return operand;
+  Laid plain{operand.tensor, rowMajor(stored.size()), stored};
+  Laid padded =
+      b.materialize(b.pad(b.materialize(plain), none, extra, scalarAttr(operand.elementType(), 0)));
+  Laid result = operand;
+  result.tensor = b.generate(stored, plain.axes, {}, padded, [&](ValueRange) {
+                     return b.extract(padded, [&](int axis) { return b.position(axis); });
+                   }).tensor;
+  return result;
+}
+
 /// The result has the compute type.
 Laid buildDot(LinalgBuilder &b, const Laid &lhs, const Laid &rhs) {
   auto rank = static_cast<int>(lhs.shape.size());
@@ -73,14 +96,18 @@ Laid buildDot(LinalgBuilder &b, const Laid &lhs, const Laid &rhs) {
   loops.push_back(lhs.shape.back());
   result.constant = lhs.constant && rhs.constant && isStatic(loops);
   auto rhsLoop = [&](int axis) { return b.getAffineDimExpr(axis == rank - 2 ? rank : axis); };
+  bool isMatrixProduct = lhs.shape[rank - 2] != 1 && rhs.shape.back() != 1 && !result.constant;
+  auto aligned = [&](const Laid &operand) {
+    return isMatrixProduct ? alignRows(b, operand) : operand;
+  };
   Subscripted left = b.subscript(
-      lhs, [&](int axis) { return b.getAffineDimExpr(axis == rank - 1 ? rank : axis); });
+      aligned(lhs), [&](int axis) { return b.getAffineDimExpr(axis == rank - 1 ? rank : axis); });
   bool packs = rhs.constant && !lhs.constant && isStatic(ArrayRef(rhs.shape).take_back(2)) &&
                rhs.shape.back() != 1 && !rhs.repeats(rank - 1) && !rhs.repeats(rank - 2);
   AxisOrder batch = rowMajor(rank - 2);
   llvm::erase_if(batch, [&](int axis) { return !llvm::is_contained(rhs.axes, axis); });
-  Subscripted right =
-      packs ? packWeights(b, rhs, batch, rank - 1, {rank - 2}, rhsLoop) : b.subscript(rhs, rhsLoop);
+  Subscripted right = packs ? packWeights(b, rhs, batch, rank - 1, {rank - 2}, rhsLoop)
+                            : b.subscript(aligned(rhs), rhsLoop);
   result.tensor = multiplyAndSum(b, loops, rank, {left, right});
   return result;
 }

@@ -5,6 +5,8 @@
 #include "passes/Pipelines.h"
 #include "passes/kernel/Problem.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 
 namespace hotshape {
@@ -15,6 +17,11 @@ using BufferKind = Plan::Buffer::Kind;
 SizeExpr bytesOf(Value tensor) {
   ElementType type = *hs::toElementType(getElementTypeOrSelf(tensor));
   return product(plan::getShape(tensor)) * static_cast<int64_t>(byteSize(type));
+}
+
+bool onlyPads(func::FuncOp kernel) {
+  auto pad = kernel.front().getTerminator()->getOperand(0).getDefiningOp<tensor::PadOp>();
+  return pad && kernel.getNumResults() == 1 && isa<BlockArgument>(pad.getSource());
 }
 
 class Exporter {
@@ -98,6 +105,9 @@ private:
     if (!op.getOnce()) {
       for (Value result : op.getResults())
         launch.buffers.push_back(assign(result, BufferKind::Temporary));
+      launch.onlyPads = onlyPads(symbols_.lookup<func::FuncOp>(op.getKernel())) &&
+                        plan_.buffers[launch.buffers.back()].kind == BufferKind::Temporary &&
+                        llvm::none_of(op->getUsers(), llvm::IsaPred<plan::YieldOp>);
       steps.emplace_back(std::move(launch));
       return;
     }

@@ -172,6 +172,30 @@ Packs transposeSquare(Frame &b, Packs rows) {
   return rows;
 }
 
+Value anyOf(TileLowering &lowering, Value tile) {
+  Value any;
+  for (Value pack : SetVector<Value>(llvm::from_range, lowering.packsOf(tile)))
+    for (int64_t lane = 0; lane < widthOf(pack); ++lane) {
+      Value element = lowering.laneOf(pack, lane);
+      any = any ? arith::OrIOp::create(lowering.b, any, element) : element;
+    }
+  return any;
+}
+
+/// If each thread holds one square, the layout whose vectors run the other way through it.
+std::optional<Layout> turnSquare(Layout layout) {
+  int64_t width = layout.vectorWidth();
+  if (width == 1 || !llvm::isPowerOf2_64(width) ||
+      layout.count(Layout::Owner::Register) != width * width ||
+      layout.offset(Layout::Owner::Register, width * (width - 1), 1 - layout.vectorAxis()) !=
+          width - 1)
+    return std::nullopt;
+  for (Layout::Digit &digit : layout.digits)
+    if (digit.owner == Layout::Owner::Register)
+      digit.axis = 1 - digit.axis;
+  return layout;
+}
+
 } // namespace
 
 void lower(TileLowering &lowering, tile::LoadOp op) {
@@ -181,12 +205,11 @@ void lower(TileLowering &lowering, tile::LoadOp op) {
   Layout layout = tile::layoutOf(op.getType());
   Site site(lowering, op, layout);
   // A square that memory holds the other way round is read that way, and turned in registers.
-  bool isSquare = !chip.isGpu() && site.width() > 1 && llvm::isPowerOf2_64(site.width()) &&
-                  layout.extent(0) == site.width() && layout.extent(1) == site.width() &&
-                  llvm::none_of(op.getValues().getTypes(), tile::isTile) &&
-                  !tile::isTile(op.getSource().getType());
-  if (isSquare && !isContiguous(lowering, op, site))
-    if (Site turned(lowering, op, layout.transposed()); isContiguous(lowering, op, turned))
+  std::optional<Layout> other = turnSquare(layout);
+  auto buffer = dyn_cast<tile::BufferType>(op.getSource().getType());
+  if (other && buffer && !buffer.getShared() &&
+      llvm::none_of(op.getValues().getTypes(), tile::isTile) && !isContiguous(lowering, op, site))
+    if (Site turned(lowering, op, *other); isContiguous(lowering, op, turned))
       return lowering.define(op, transposeSquare(lowering.b, loadPacks(lowering, op, turned)));
   lowering.define(op, loadPacks(lowering, op, site));
 }
@@ -240,14 +263,13 @@ void lower(TileLowering &lowering, tile::AddressOp op) {
   lowering.define(op, packs);
 }
 
+void lower(TileLowering &lowering, tile::AnyOp op) {
+  lowering.define(op, {anyOf(lowering, op.getCondition())});
+}
+
 void lower(TileLowering &lowering, tile::FailOp op) {
   Frame &b = lowering.b;
-  Value any;
-  for (Value pack : SetVector<Value>(llvm::from_range, lowering.packsOf(op.getCondition())))
-    for (int64_t lane = 0; lane < widthOf(pack); ++lane) {
-      Value failed = lowering.laneOf(pack, lane);
-      any = any ? arith::OrIOp::create(b, any, failed) : failed;
-    }
+  Value any = anyOf(lowering, op.getCondition());
   Value status = b.parameter({KernelArgument::Kind::Status});
   Value base = b.parameter({KernelArgument::Kind::FailureBase});
   lowering.when(any, [&] {

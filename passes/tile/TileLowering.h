@@ -94,6 +94,7 @@ void lower(TileLowering &lowering, tile::LoadOp op);
 void lower(TileLowering &lowering, tile::StoreOp op);
 void lower(TileLowering &lowering, tile::AddressOp op);
 void lower(TileLowering &lowering, tile::FailOp op);
+void lower(TileLowering &lowering, tile::AnyOp op);
 
 // CooperationLowering.cpp
 void lower(TileLowering &lowering, tile::ReduceOp op);
