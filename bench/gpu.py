@@ -36,7 +36,9 @@ def to_numpy(tensor: torch.Tensor) -> Array:
     """bf16 travels as raw pairs of bytes."""
     tensor = tensor.contiguous().cpu()
     array: Array = (
-        tensor.view(torch.int16).numpy().view("V2") if tensor.dtype == torch.bfloat16 else tensor.numpy()
+        tensor.view(torch.int16).numpy().view("V2")
+        if tensor.dtype == torch.bfloat16
+        else tensor.numpy()
     )
     return array
 

@@ -39,7 +39,9 @@ def _program(inputs: dict[str, str], lines: Sequence[str], result: str) -> Calla
     """The last line defines `%y`."""
 
     def write(folder: Path) -> Path:
-        ports = ", ".join(f'%{name}: {type_} {{hs.name = "{name}"}}' for name, type_ in inputs.items())
+        ports = ", ".join(
+            f'%{name}: {type_} {{hs.name = "{name}"}}' for name, type_ in inputs.items()
+        )
         body = "".join(f"  {line}\n" for line in lines)
         text = f"func.func @main({ports}) -> {result} {{\n{body}  return %y : {result}\n}}\n"
         (folder / "model.mlir").write_text(text)
@@ -144,7 +146,9 @@ class _Encoder(torch.nn.Module):  # type: ignore[misc]
         import transformers
 
         super().__init__()
-        self.bert = transformers.BertModel(transformers.BertConfig(**sizes), add_pooling_layer=False)
+        self.bert = transformers.BertModel(
+            transformers.BertConfig(**sizes), add_pooling_layer=False
+        )
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
         return self.bert(ids, mask, types).last_hidden_state
@@ -230,7 +234,9 @@ def geometries(file: Path, element: str) -> Iterator[Workload]:
     """From MIOpenGEMM's column-major geometry strings. Leading dimensions are not padded."""
     for line in file.read_text(encoding="utf-8-sig").split():
         value = {key: int(number) for key, number in re.findall(r"([A-Za-z]+)(\d+)", line)}
-        yield gemm(value["n"], value["m"], value["k"], "NT"[value["tB"]] + "NT"[value["tA"]], element)
+        yield gemm(
+            value["n"], value["m"], value["k"], "NT"[value["tB"]] + "NT"[value["tA"]], element
+        )
 
 
 def attentions() -> Iterator[Workload]:

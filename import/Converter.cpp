@@ -39,13 +39,14 @@ void checkCount(std::string_view name, int64_t value, int64_t least) {
 const ConverterTable &allConverters() {
   static const ConverterTable kAll = [] {
     ConverterTable table;
-    for (auto family : {activationConverters,  attentionConverters, controlFlowConverters,
-                        elementwiseConverters, generatorConverters, indexingConverters,
-                        lossConverters,        microsoftConverters, normalizationConverters,
-                        orderingConverters,    productConverters,   quantizationConverters,
-                        recurrentConverters,   reductionConverters, resizeConverters,
-                        samplingConverters,    scatterConverters,   sequenceConverters,
-                        shapeConverters,       signalConverters,    windowConverters})
+    for (auto family : {activationConverters,   attentionConverters, controlFlowConverters,
+                        elementwiseConverters,  generatorConverters, indexingConverters,
+                        lossConverters,         microsoftConverters, normalizationConverters,
+                        orderingConverters,     packingConverters,   productConverters,
+                        quantizationConverters, recurrentConverters, reductionConverters,
+                        resizeConverters,       samplingConverters,  scatterConverters,
+                        sequenceConverters,     shapeConverters,     signalConverters,
+                        windowConverters})
       table.merge(family());
     return table;
   }();

@@ -79,6 +79,7 @@ ConverterTable lossConverters();
 ConverterTable microsoftConverters();
 ConverterTable normalizationConverters();
 ConverterTable orderingConverters();
+ConverterTable packingConverters();
 ConverterTable productConverters();
 ConverterTable quantizationConverters();
 ConverterTable recurrentConverters();

@@ -14,8 +14,14 @@ Value shareHeads(Value x, Value query) {
   return conform(x, kHeads, query.size(kHeads));
 }
 
-double scaleOf(const Attention &attention) {
-  return attention.scale ? *attention.scale : 1 / std::sqrt(attention.query.fixedSize(-1));
+/// The query, and the factor for its products with the keys. A factor that is known only at call
+/// time goes into the query.
+std::pair<Value, double> scaledQuery(const Attention &attention) {
+  Value query = attention.query;
+  if (attention.scale || query.size(-1).isConstant())
+    return {query, attention.scale ? *attention.scale : 1 / std::sqrt(query.fixedSize(-1))};
+  Value wide = widen(query);
+  return {cast(wide / sqrt(filled(wide, {}, query.size(-1))), query.type()), 1};
 }
 
 void applyMask(Attention &attention, Value mask) {
@@ -153,13 +159,15 @@ Value Attention::result() const {
   mlir::Value fullBias;
   if (bias)
     fullBias = broadcast(bias, join(query.sizes(0, 3), {key.size(kLength)})).ir();
-  return query.emitter().create<hs::AttentionOp>(query.ir(), keys.ir(), values.ir(), fullBias,
-                                                 scaleOf(*this));
+  auto [scaled, factor] = scaledQuery(*this);
+  return query.emitter().create<hs::AttentionOp>(scaled.ir(), keys.ir(), values.ir(), fullBias,
+                                                 factor);
 }
 
 std::array<Value, 4> Attention::steps() const {
   Value keys = moveAxis(shareHeads(key, query), -1, -2);
-  Value scaled = matmul(widen(query), widen(keys)) * scaleOf(*this);
+  auto [queries, factor] = scaledQuery(*this);
+  Value scaled = matmul(widen(queries), widen(keys)) * factor;
   Value capped = softcap > 0 ? tanh(scaled / softcap) * softcap : scaled;
   Value biased = bias ? capped + broadcast(widen(bias), capped.shape()) : capped;
   return {scaled, capped, biased, softmax(biased, -1)};

@@ -17,8 +17,7 @@ Value convertLogCumSumExp(const Call &call) {
   Value x = call.input(0);
   int64_t axis = x.axis(call.integer("axis", 0));
   Value all = unsqueeze(widen(x), {axis});
-  Value lead = alongAxis(positions(x, axis), axis, all.rank()) - positions(all, axis + 1);
-  Value counts = (call.flag("reverse") ? -lead : lead) >= (call.flag("exclusive") ? 1 : 0);
+  Value counts = positions(all, axis + 1) <= alongAxis(positions(x, axis), axis, all.rank());
   return cast(squeeze(logSumExp(where(counts, all, -kInfinity), {axis + 1}), {axis + 1}), x.type());
 }
 

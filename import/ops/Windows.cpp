@@ -1,7 +1,10 @@
 // Convolutions and pooling.
 #include "import/ops/Windows.h"
 
+#include "core/Numbers.h"
 #include "import/ops/Activations.h"
+
+#include <numeric>
 
 namespace hotshape::onnx {
 namespace {
@@ -23,64 +26,88 @@ Value createConvolution(Value x, Value weights, const Window &window, int64_t gr
                                                groups);
 }
 
-/// Puts `gap` zeros after each element but the last.
-Value spread(Value x, int64_t axis, int64_t gap) {
-  if (gap == 0)
-    return x;
-  SizeExpr length = x.size(axis) * (gap + 1);
-  Value spaced = regroup(pad(unsqueeze(x, {axis + 1}), axis + 1, 0, gap), axis, axis + 2, {length});
-  return slice(spaced, axis, 0, length - gap);
-}
+/// A transposed convolution, with no zeros put between the inputs. Along each axis, the outputs
+/// `stride * q + r` of one phase r are a plain convolution with the taps that fall on that phase.
+/// The result is not cropped: it has every position that an input reaches, and then a few zeros.
+class TransposedConvolution {
+public:
+  TransposedConvolution(Value x, Window window, int64_t groups)
+      : x_(x), window_(std::move(window)), groups_(groups) {}
 
-/// Output `stride * q + r` sums `x[q - j] * w[stride * j + r]` over j. So each phase r is a plain
-/// convolution, and no zeros are put between the inputs. This gives the filters of all phases.
-Value phaseFilters(Value weights, const Window &window, int64_t groups) {
-  SizeExpr channels = floorDiv(weights.size(0), groups), filters = weights.size(1) * groups;
-  Sizes taps;
-  for (int64_t axis = window.rank() - 1; axis >= 0; --axis) {
-    int64_t at = kSpatial + axis, stride = window.strides[axis];
-    SizeExpr count = ceilDiv(window.reach(axis), stride);
-    weights = pad(spread(weights, at, window.dilations[axis] - 1), at, 0,
-                  count * stride - window.reach(axis));
-    weights = reverse(regroup(weights, at, at + 1, {count, stride}), at);
-    taps.insert(taps.begin(), count);
-    filters = filters * stride;
+  Value run(Value weights) const {
+    constexpr int64_t kMaxPhases = 4096;
+    check(
+        provablyAtMost(product(Sizes(window_.strides.begin(), window_.strides.end())), kMaxPhases),
+        "the product of its strides is above the limit of " + llvm::Twine(kMaxPhases));
+    SizeExpr channels = floorDiv(weights.size(0), groups_);
+    Value filters = regroup(moveAxis(regroup(weights, 0, 1, {groups_, channels}), 1, 2), 0, 2,
+                            {weights.size(1) * groups_});
+    bool isEven = llvm::all_of(llvm::seq(window_.rank()), [&](int64_t axis) {
+      return window_.dilations[axis] == 1 && window_.kernel[axis] % window_.strides[axis] == 0;
+    });
+    return isEven ? allPhasesAtOnce(filters) : phaseByPhase(filters, {});
   }
-  // From [group, channel, filter, tap, phase...] to [group, filter, phase..., channel, tap...].
-  Ints order = {0, 2};
-  for (int64_t axis = 0; axis < window.rank(); ++axis)
-    order.push_back(4 + 2 * axis);
-  order.push_back(1);
-  for (int64_t axis = 0; axis < window.rank(); ++axis)
-    order.push_back(3 + 2 * axis);
-  return reshape(transpose(regroup(weights, 0, 1, {groups, channels}), order),
-                 join({filters, channels}, taps));
-}
 
-/// With no cropping: every position that some input reaches, and perhaps a few zeros after them.
-Value fullTransposed(Value x, Value weights, const Window &window, int64_t groups) {
-  Value filters = phaseFilters(weights, window, groups);
-  Window full{kernelOf(filters), Ints(window.rank(), 1), Ints(window.rank(), 1)};
-  for (int64_t taps : full.kernel)
-    full.before.emplace_back(taps - 1);
-  full.after = full.before;
-  Value phases = createConvolution(x, filters, full, groups);
-  Sizes shape = {x.size(0), weights.size(1) * groups};
-  Sizes channels = join({shape.back()}, Sizes(window.strides.begin(), window.strides.end()));
-  Ints order = {0, kChannels};
-  for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    order.insert(order.end(), {kSpatial + window.rank() + axis, kSpatial + axis});
-    shape.push_back(phases.size(kSpatial + axis) * window.strides[axis]);
+private:
+  /// Where all phases have as many taps, they are more filters of one convolution.
+  Value allPhasesAtOnce(Value filters) const {
+    SizeExpr count = filters.size(0);
+    Window plain{{}, Ints(window_.rank(), 1), Ints(window_.rank(), 1)};
+    for (int64_t axis = 0; axis < window_.rank(); ++axis) {
+      int64_t at = kSpatial + axis, stride = window_.strides[axis];
+      int64_t taps = window_.kernel[axis] / stride;
+      Value phased = moveAxis(reverse(regroup(filters, at, at + 1, {taps, stride}), at), at + 1, 1);
+      filters = regroup(phased, 0, 2, {filters.size(0) * stride});
+      plain.before.emplace_back(taps - 1);
+    }
+    plain.after = plain.before;
+    Sizes phases(window_.strides.begin(), window_.strides.end());
+    Value y = regroup(createConvolution(x_, filters, plain, groups_), kChannels, kSpatial,
+                      join({count}, phases));
+    Sizes shape = y.sizes(0, kSpatial);
+    Ints order = {0, kChannels};
+    for (int64_t axis = 0; axis < window_.rank(); ++axis) {
+      order.insert(order.end(), {kSpatial + window_.rank() + axis, kSpatial + axis});
+      shape.push_back(y.size(kSpatial + window_.rank() + axis) * phases[axis]);
+    }
+    return reshape(transpose(y, order), shape);
   }
-  return reshape(transpose(regroup(phases, kChannels, kSpatial, channels), order), shape);
-}
+
+  /// `plain` holds the axes whose phase is already chosen.
+  Value phaseByPhase(Value filters, const Window &plain) const {
+    int64_t axis = plain.rank(), at = kSpatial + axis;
+    if (axis == window_.rank())
+      return createConvolution(x_, filters, plain, groups_);
+    int64_t stride = window_.strides[axis], dilation = window_.dilations[axis];
+    int64_t common = std::gcd(stride, dilation), step = stride / common;
+    Values phases(stride);
+    for (int64_t first = 0; first < std::min(step, window_.kernel[axis]); ++first) {
+      int64_t taps = divideUp(window_.kernel[axis] - first, step), last = first + (taps - 1) * step;
+      Window chosen = plain;
+      chosen.kernel.push_back(taps);
+      chosen.strides.push_back(1);
+      chosen.dilations.push_back(dilation / common);
+      chosen.before.push_back(floorDiv(SizeExpr(last) * dilation, stride));
+      chosen.after.push_back(floorDiv(window_.reach(axis) - 1, stride) - first * dilation / stride);
+      phases[first * dilation % stride] =
+          phaseByPhase(slice(filters, at, last, taps, -step), chosen);
+    }
+    for (Value &phase : phases)
+      phase = phase ? phase : filled(x_, phases.front().shape(), 0);
+    return regroup(stack(phases, at + 1), at, at + 2, {phases.front().size(at) * stride});
+  }
+
+  Value x_;
+  Window window_;
+  int64_t groups_;
+};
 
 Value convertConvTranspose(const Call &call) {
   Value x = call.input(0), weights = call.input(1);
   Window window = Window::read(call, kernelOf(weights), spatialSizes(x));
   Ints extra = call.ints("output_padding", window.rank(), 0), asked = call.ints("output_shape");
   check(asked.empty() || std::ssize(asked) >= window.rank(), "its output_shape is too short");
-  Value y = fullTransposed(x, weights, window, call.positive("group", 1));
+  Value y = TransposedConvolution(x, window, call.positive("group", 1)).run(weights);
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
     SizeExpr size = x.size(kSpatial + axis), before = window.before[axis];
     SizeExpr whole = (size - 1) * window.strides[axis] + window.reach(axis) + extra[axis];

@@ -27,10 +27,13 @@ std::vector<Tensor> run(const Program &program, const LoadOptions &options, cons
   std::vector<TensorView> inputs;
   for (const TensorInfo &input : program.inputs())
     inputs.push_back(options.values.at(input.name));
-  if (request["target"] == "ref")
-    return program.evaluate(inputs);
-  return Model::compile(program, {.target = request["target"], .cache = {.enabled = false}})
-      .run(inputs);
+  CompileOptions compiling{.target = request["target"], .cache = {.enabled = false}};
+  if (request["compile_only"]) {
+    writeBundle(program, request["prefix"].get<std::string>() + ".hsb", {}, compiling);
+    return {};
+  }
+  return compiling.target == "ref" ? program.evaluate(inputs)
+                                   : Model::compile(program, compiling).run(inputs);
 }
 
 Json serve(const Json &request) {

@@ -56,7 +56,7 @@ FAULTS = ("wrong", "failed", "crashed")
 
 @dataclass(frozen=True)
 class Outcome:
-    # "passed", "refused", "set aside", or one of FAULTS.
+    # "passed", "refused", "set aside", "compiled", or one of FAULTS.
     verdict: str
     detail: str = ""
 
@@ -88,12 +88,14 @@ def free_axes(feeds: dict[str, Array]) -> dict[str, list[str]]:
 def run_case(runner: Runner, case: TestCase, target: str, dynamic: bool = False) -> Outcome:
     assert case.model and case.data_sets
     names = [port.name for port in case.model.graph.input]
+    is_chip = target.startswith(("gfx", "sm_"))
     try:
         for inputs, expected in case.data_sets:
             feeds = dict(zip(names, map(as_array, inputs), strict=False))
-            actual = runner.run(
-                case.model, feeds, target, shapes=free_axes(feeds) if dynamic else {}
-            )
+            shapes = free_axes(feeds) if dynamic else {}
+            actual = runner.run(case.model, feeds, target, shapes=shapes, compile_only=is_chip)
+            if is_chip:
+                return Outcome("compiled")
             for pattern, oracle in SET_ASIDE.items():
                 if re.search(pattern, case.name):
                     check_agreement(actual[0], oracle(case.model, feeds)[0])
@@ -144,7 +146,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--target", default="cpu")
+    parser.add_argument("--target", default="cpu", help="for a chip, cases are only compiled")
     parser.add_argument("--dynamic", action="store_true", help="free the sizes of the inputs")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--match", default="", metavar="REGEX", help="only the cases that match")
@@ -155,7 +157,7 @@ def main() -> int:
     runner, outcomes = Runner(), {}
     for case in cases:
         outcomes[case.name] = outcome = run_case(runner, case, arguments.target, arguments.dynamic)
-        if outcome.verdict != "passed":
+        if outcome.verdict not in ("passed", "compiled"):
             print(outcome.verdict, case.name, " ".join(outcome.detail.split())[:400], flush=True)
     runner.close()
     summary = list(format_summary(cases, outcomes, arguments.target))

@@ -84,6 +84,7 @@ class Runner:
         shapes: Mapping[str, Sequence[object]] = {},
         ranges: Mapping[str, tuple[int, int]] = {},
         outputs: Sequence[str] = (),
+        compile_only: bool = False,
     ) -> dict[str, Any]:
         folder = Path(self._folder.name)
         if not isinstance(model, Path):
@@ -101,6 +102,7 @@ class Runner:
                 "shapes": {name: list(map(str, shape)) for name, shape in shapes.items()},
                 "ranges": ranges,
                 "outputs": outputs,
+                "compile_only": compile_only,
                 "prefix": str(folder / "output"),
             }
         )

@@ -160,3 +160,23 @@ def test_gelu_keeps_its_digits_in_the_negative_tail(runner, target):
     exact = np.array([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
     assert np.all(abs(y - exact) <= 4e-7 * abs(x))
     np.testing.assert_allclose(y[x > -5], exact[x > -5], rtol=1e-3)
+
+
+def test_random_transposed_convolutions(runner):
+    draw = np.random.default_rng(0)
+    for _ in range(100):
+        rank, groups = draw.integers(1, 4), draw.integers(1, 3)
+        strides, dilations, kernel = (draw.integers(1, top, rank) for top in (4, 3, 5))
+        if draw.random() < 0.3:
+            dilations, kernel = np.ones(rank, int), strides * draw.integers(1, 3, rank)
+        model = parse(
+            f"""(float[b, 4, {", ".join("nmn"[:rank])}] x) => (y) {{
+                y = ConvTranspose<group = {groups}, strides = {strides.tolist()},
+                    dilations = {dilations.tolist()}, pads = {draw.integers(0, 2, 2 * rank).tolist()},
+                    output_padding = {draw.integers(0, strides).tolist()}>(x, w)
+            }}""",
+            w=floats(4, 3, *kernel),
+        )
+        inputs = inputs_for(model, {"b": 2, "n": 3, "m": 4})
+        inputs["x"].flat[5] = np.inf  # It must reach the same outputs.
+        check_against_onnxruntime(runner, model, inputs)
