@@ -46,38 +46,49 @@ Instructions rdnaInstructions(std::string_view operand, std::string_view result)
   return list;
 }
 
+constexpr int64_t kKiB = 1024;
+
+Chip describeChip(std::string name, int waveSize, int computeUnits, Chip::Unit unit,
+                  Instructions instructions = {}, int dies = 1) {
+  return {.name = std::move(name),
+          .backend = Backend::Amd,
+          .waveSize = waveSize,
+          .computeUnits = computeUnits,
+          .sharedBytes = waveSize == 64 ? unit.sharedBytes : 64 * kKiB,
+          .registers = waveSize == 64 && !instructions.empty() ? 512 : 256,
+          .instructions = std::move(instructions),
+          .unit = unit,
+          .dies = dies};
+}
+
 } // namespace
 
 std::vector<Chip> amdChips() {
-  constexpr int64_t kKiB = 1024;
-  std::vector<Chip> chips = {
-      {"gfx900", Backend::Amd, 64, 64, 64 * kKiB, 256},
-      {"gfx906", Backend::Amd, 64, 60, 64 * kKiB, 256},
-      {"gfx908", Backend::Amd, 64, 120, 64 * kKiB, 512, 16, cdnaInstructions(1)},
-      {"gfx90a", Backend::Amd, 64, 104, 64 * kKiB, 512, 16, cdnaInstructions(2)},
-      {"gfx942", Backend::Amd, 64, 304, 64 * kKiB, 512, 16, cdnaInstructions(3)},
-      {"gfx950", Backend::Amd, 64, 256, 160 * kKiB, 512, 16, cdnaInstructions(4)}};
+  constexpr Chip::Unit kGcn{256, 4, 10, 64 * kKiB}, kCdna{512, 8, 8, 64 * kKiB},
+      kCdna4{512, 8, 8, 160 * kKiB, 64};
   // HIP counts RDNA's compute units in pairs, and so do these rows.
-  using Products = std::initializer_list<std::pair<const char *, int>>;
-  auto addRdna = [&](Products products, const Instructions &instructions) {
-    for (auto [name, units] : products)
-      chips.push_back({name, Backend::Amd, 32, units, 64 * kKiB, 256, 16, instructions});
-  };
-  addRdna({{"gfx1030", 40}}, {});
+  constexpr Chip::Unit kRdna{1024, 16, 16, 128 * kKiB}, kLargeRdna{1536, 24, 16, 128 * kKiB};
   // Both halves of a wave hold all of A and B.
-  addRdna({{"gfx1100", 48},
-           {"gfx1101", 30},
-           {"gfx1102", 16},
-           {"gfx1103", 6},
-           {"gfx1150", 8},
-           {"gfx1151", 20},
-           {"gfx1152", 4},
-           {"gfx1153", 2}},
-          rdnaInstructions("r16:1 t16:0 t2:-", "t16:1 t2:0 r8:0"));
+  Instructions gfx11 = rdnaInstructions("r16:1 t16:0 t2:-", "t16:1 t2:0 r8:0");
   // The hardware orders k otherwise. As A and B agree the sum is the same, from one 16-byte load.
-  addRdna({{"gfx1200", 16}, {"gfx1201", 32}},
-          rdnaInstructions("r8:1 t16:0 t2:1", "r8:0 t16:1 t2:0"));
-  return chips;
+  Instructions gfx12 = rdnaInstructions("r8:1 t16:0 t2:1", "r8:0 t16:1 t2:0");
+  return {describeChip("gfx900", 64, 64, kGcn),
+          describeChip("gfx906", 64, 60, kGcn),
+          describeChip("gfx908", 64, 120, kGcn, cdnaInstructions(1)),
+          describeChip("gfx90a", 64, 104, kCdna, cdnaInstructions(2)),
+          describeChip("gfx942", 64, 304, kCdna, cdnaInstructions(3), /*dies=*/8),
+          describeChip("gfx950", 64, 256, kCdna4, cdnaInstructions(4), /*dies=*/8),
+          describeChip("gfx1030", 32, 40, kRdna),
+          describeChip("gfx1100", 32, 48, kLargeRdna, gfx11),
+          describeChip("gfx1101", 32, 30, kLargeRdna, gfx11),
+          describeChip("gfx1102", 32, 16, kRdna, gfx11),
+          describeChip("gfx1103", 32, 6, kRdna, gfx11),
+          describeChip("gfx1150", 32, 8, kRdna, gfx11),
+          describeChip("gfx1151", 32, 20, kLargeRdna, gfx11),
+          describeChip("gfx1152", 32, 4, kRdna, gfx11),
+          describeChip("gfx1153", 32, 2, kRdna, gfx11),
+          describeChip("gfx1200", 32, 16, kLargeRdna, gfx12),
+          describeChip("gfx1201", 32, 32, kLargeRdna, gfx12)};
 }
 
 } // namespace hotshape

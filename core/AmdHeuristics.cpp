@@ -28,10 +28,11 @@ Schedule chooseAmdContraction(const ScheduleRequest &request) {
   schedule.unitsN = 2;
   if (schedule.tileM * schedule.tileN > 4 * 64 * chip.waveSize)
     schedule.unitsM = 4;
-  // Two blocks fit into the LDS. Lines of 128 bytes use whole cache lines.
+  // Lines of 128 bytes use whole cache lines, if two blocks still fit into the LDS or need not.
   schedule.stages = 2;
-  bool isDeep = request.k.value * bytes > 128 &&
-                (schedule.tileM + schedule.tileN) * 128 * schedule.stages <= chip.sharedBytes / 2;
+  int64_t deepBytes = (schedule.tileM + schedule.tileN) * 128 * schedule.stages;
+  bool isDeep = request.k.value * bytes > 128 && deepBytes < chip.sharedBytes &&
+                (2 * deepBytes < chip.unit.sharedBytes || tiles() <= chip.computeUnits);
   schedule.tileK = (isDeep ? 128 : 64) / bytes;
   schedule.vector = chip.vectorBytes / bytes;
   schedule.splitK = std::min(chooseSplit(request, tiles(), 256), 16);

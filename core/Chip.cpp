@@ -1,7 +1,7 @@
 #include "core/Chip.h"
 
 #include "core/ChipTable.h"
-#include "hotshape/error.h"
+#include "core/Numbers.h"
 
 #include <algorithm>
 
@@ -41,6 +41,17 @@ const MatrixInstruction *Chip::findInstruction(std::string_view wanted) const {
 const MatrixInstruction *Chip::bestInstruction(ElementType input) const {
   auto found = std::ranges::find(instructions, input, &MatrixInstruction::input);
   return found == instructions.end() ? nullptr : &*found;
+}
+
+int Chip::occupancy(int threads, int registersPerThread, int64_t sharedBytesPerBlock) const {
+  constexpr int kSimds = 4;
+  int64_t waves =
+      std::min<int64_t>(unit.wavesPerSimd, unit.registers / roundUp(std::max(registersPerThread, 1),
+                                                                    unit.registerStep));
+  int64_t wavesPerBlock = divideUp(threads, waveSize);
+  int64_t blocks = std::min(kSimds * waves / wavesPerBlock,
+                            unit.sharedBytes / std::max<int64_t>(sharedBytesPerBlock, 1));
+  return static_cast<int>(divideUp(blocks * wavesPerBlock, kSimds));
 }
 
 std::span<const Chip> allChips() {

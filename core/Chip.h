@@ -43,6 +43,19 @@ struct Chip {
   /// Whether a kernel can start while the one before it ends.
   bool overlapsLaunches = false;
 
+  /// What the blocks on one compute unit share. Known for AMD chips, whose units have four SIMDs.
+  struct Unit {
+    /// Of one lane of one SIMD, and the multiple in which waves get them.
+    int registers = 0, registerStep = 1;
+    int wavesPerSimd = 0;
+    int64_t sharedBytes = 0;
+    int sharedBanks = 32;
+  } unit;
+  /// Each has its own cache. They take turns at the blocks of a launch.
+  int dies = 1;
+
+  /// How many waves of a kernel can be on one SIMD at once, if `unit` is known.
+  int occupancy(int threads, int registersPerThread, int64_t sharedBytesPerBlock) const;
   bool isGpu() const { return backend != Backend::Cpu; }
   /// Null if there is none.
   const MatrixInstruction *findInstruction(std::string_view wanted) const;

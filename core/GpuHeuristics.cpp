@@ -83,6 +83,12 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
                                     !instruction               ? 32
                                     : isWgmma && columns <= 64 ? 128
                                                                : 64);
+  if (request.chip.backend == Backend::Amd) {
+    // Two blocks should fit into the LDS, and a wave of 32 lanes has few registers for scores.
+    schedule.stages = 1;
+    if (request.chip.waveSize == 32 || columns * byteSize(request.problem.type) > 128)
+      schedule.tileK = 32;
+  }
   if (isWgmma && request.m.value > 64 &&
       request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits)
     schedule.tileM = 128;

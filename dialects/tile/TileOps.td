@@ -77,8 +77,10 @@ class Tile_Enum<string name, list<string> symbols, list<string> keywords>
 }
 
 def Tile_SyncKind : Tile_Enum<"SyncKind",
-    ["Barrier", "CommitCopies", "WaitCopies", "WaitProducts", "Publish", "ReleaseNext", "WaitPrevious"],
-    ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous"]>;
+    ["Barrier", "CommitCopies", "WaitCopies", "WaitProducts", "Publish", "ReleaseNext", "WaitPrevious",
+     "KeepOrder"],
+    ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous",
+     "keep_order"]>;
 def Tile_SignalKind : Tile_Enum<"SignalKind", ["Init", "Expect", "Arrive", "Wait"],
                                 ["init", "expect", "arrive", "wait"]>;
 
@@ -204,6 +206,7 @@ def Tile_SyncOp : Tile_Op<"sync", [kWrites]> {
     | `wait_copies`, `wait_products` | Until at most `count` groups, or `tile.mma` ops, are pending |
     | `publish` | Shows this thread's shared writes to asynchronous matrix and copy units |
     | `release_next`, `wait_previous` | Lets the next kernel start; waits for the one before |
+    | `keep_order` | On AMD, the scheduler moves nothing across it |
   }];
   let arguments = (ins Tile_SyncKind:$kind, DefaultValuedAttr<Hs_IntAttr, "0">:$count);
   let assemblyFormat = "$kind (`count` $count^)? attr-dict";

@@ -38,13 +38,14 @@ std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalo
   return entries;
 }
 
-KernelReport reportOn(const Plan &plan, const KernelJob &job) {
+KernelReport reportOn(const Plan &plan, const Chip &chip, const KernelJob &job) {
   const auto &[info, code] = *job.image;
   KernelReport report{plan.kernels[job.kernel].name, job.variant.str(), std::ssize(*code.bytes),
                       info.threads, info.sharedBytes};
   if (code.resources) {
     report.registers = code.resources->vectorRegisters;
     report.spilledBytes = code.resources->scratchBytes;
+    report.occupancy = chip.occupancy(info.threads, report.registers, info.sharedBytes);
   }
   return report;
 }
@@ -106,7 +107,7 @@ private:
         objects[*code.bytes] = add({code.bytes, *code.bytes});
       if (!images.contains(job.get())) {
         images[job.get()] = add(Blob::of(encodeImage(*job->image)));
-        report.kernels.push_back(reportOn(plan, *job));
+        report.kernels.push_back(reportOn(plan, findChip(report.chip), *job));
       }
       // One kernel that hiprtc refused is enough to be told about.
       if (job == entries.front().job || code.route == CodeRoute::Llvm) {

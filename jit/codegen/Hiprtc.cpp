@@ -23,9 +23,9 @@ using Program = struct OpaqueProgram *;
 constexpr StringLiteral kSafeIntrinsics =
     "abs assume ceil copysign ctlz ctpop fabs floor fma fmuladd maximum maxnum minimum minnum "
     "roundeven smax smin sqrt trunc umax umin vector.reduce.or "
-    "amdgcn.ds.bpermute amdgcn.ds.swizzle amdgcn.iglp.opt amdgcn.mbcnt.hi amdgcn.mbcnt.lo "
+    "amdgcn.ds.bpermute amdgcn.ds.swizzle amdgcn.exp2 amdgcn.mbcnt.hi amdgcn.mbcnt.lo "
     "amdgcn.rcp amdgcn.rsq amdgcn.s.barrier amdgcn.s.barrier.signal "
-    "amdgcn.s.barrier.wait amdgcn.s.setprio amdgcn.sched.barrier amdgcn.sched.group.barrier "
+    "amdgcn.s.barrier.wait "
     "amdgcn.update.dpp amdgcn.workgroup.id.x "
     "amdgcn.workitem.id.x "
     "amdgcn.mfma.f32.16x16x16f16 amdgcn.mfma.f32.32x32x8f16 amdgcn.mfma.f32.16x16x4f32 "
@@ -39,6 +39,11 @@ bool isSafe(const Function &declaration) {
     return false;
   if (declaration.getIntrinsicID() == Intrinsic::exp2)
     return declaration.getReturnType()->getScalarType()->isFloatTy();
+  // With a mask, LLVM 19 moves LDS accesses across the barriers next to it.
+  if (declaration.getName() == "llvm.amdgcn.sched.barrier")
+    return all_of(declaration.users(), [](const User *call) {
+      return cast<Constant>(call->getOperand(0))->isNullValue();
+    });
   StringRef name = Intrinsic::getBaseName(declaration.getIntrinsicID());
   return is_contained(split(kSafeIntrinsics, ' '), name.drop_front(strlen("llvm.")));
 }

@@ -40,7 +40,6 @@ Unary findUnary(Operation *op) {
       {"math.cosh", cosh},
       {"math.erf", erf},
       {"math.exp", exp},
-      {"math.exp2", exp2},
       {"math.expm1", expm1},
       {"math.floor", floor},
       {"math.isfinite", [](Lanes x) { return abs(x) < kInfinity; }},
@@ -125,6 +124,10 @@ private:
         return function(operand(op, 0));
     return llvm::TypeSwitch<Operation *, Expansion>(op)
         .Case([&](math::PowFOp power) { return expandPower(power); })
+        .Case([&](math::Exp2Op power) {
+          bool isQuick = bitEnumContainsAll(power.getFastmath(), arith::FastMathFlags::afn);
+          return isQuick ? quickExp2(operand(op, 0)) : exp2(operand(op, 0));
+        })
         .Case([&](math::FmaOp) { return fma(operand(op, 0), operand(op, 1), operand(op, 2)); })
         .Case([&](arith::RemFOp) { return fmod(operand(op, 0), operand(op, 1)); })
         .Case([&](arith::DivFOp division) { return expandDivision(division); })

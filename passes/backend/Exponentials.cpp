@@ -186,6 +186,13 @@ Lanes exp2(Lanes x) {
   return scale(expOfRemainder((x - n.real) * ln2), n);
 }
 
+Lanes quickExp2(Lanes x) {
+  if (!x.isSingleOnGpu())
+    return exp2(x);
+  bool isAmd = x.emitter().chip.backend == Backend::Amd;
+  return x.eachLane(isAmd ? "llvm.amdgcn.exp2" : "llvm.nvvm.ex2.approx.ftz");
+}
+
 Lanes exp(Lanes x) {
   if (x.isSingleOnGpu()) {
     // Rounding the exponent costs up to 5e-6, which a factor near one puts right. Where the

@@ -28,6 +28,8 @@ inline Pair exactProduct(Lanes a, Lanes b) {
 
 Lanes exp(Lanes x);
 Lanes exp2(Lanes x);
+/// On a GPU one instruction, which gives zero for a denormal number.
+Lanes quickExp2(Lanes x);
 Lanes expm1(Lanes x);
 Lanes log(Lanes x);
 Lanes log1p(Lanes x);

@@ -41,6 +41,7 @@ public:
   void emit() {
     SizeExpr batches = b_.extentOf(problem_.batch), bands = ceilDiv(b_.extentOf(problem_.m), rows_);
     SizeExpr block = b_.launch(batches * bands, scorer_.threads());
+    block = b_.groupByDie(block, batches * bands);
     firstRow_ = b_.takeDigit(block, bands, "band") * rows_;
     batch_ = b_.let(block, "batch", batches);
     SizeExpr steps = ceilDiv(b_.extentOf(problem_.k), keys_);
@@ -117,7 +118,7 @@ private:
         scalesLate()
             ? b_.add(b_.relayout(times(peak, -toBinary), layout), times(scores, toBinary))
             : times(arith::SubFOp::create(b_, scores, b_.relayout(peak, layout)), toBinary);
-    return math::Exp2Op::create(b_, exponent);
+    return math::Exp2Op::create(b_, exponent, arith::FastMathFlags::afn);
   }
 
   /// The state is each row's greatest score, its sum of weights, and its weighted sum of values.

@@ -44,6 +44,7 @@ private:
              tilesN = ceilDiv(b_.extentOf(problem_.n), columns_);
     tileCount_ = batches * tilesM * tilesN;
     SizeExpr block = b_.launch(tileCount_ * schedule_.splitK, unit_.threads());
+    block = b_.groupByDie(block, tileCount_ * schedule_.splitK);
     part_ = b_.takeDigit(block, schedule_.splitK, "part");
     block = tile_ = b_.let(block, "tile", tileCount_);
     int64_t band = provablyAtMost(tilesN, schedule_.bandM) ? 1 : schedule_.bandM;

@@ -84,6 +84,14 @@ SizeExpr KernelBuilder::launch(const SizeExpr &blocks, int64_t threads, const Si
   return SizeExpr::index(tile::kBlock, blocks);
 }
 
+SizeExpr KernelBuilder::groupByDie(const SizeExpr &block, const SizeExpr &blocks) {
+  if (chip.dies == 1 || provablyAtMost(blocks, chip.dies))
+    return block;
+  SizeExpr die = mod(block, chip.dies);
+  SizeExpr first = die * floorDiv(blocks, chip.dies) + min(die, mod(blocks, chip.dies));
+  return let(first + floorDiv(block, chip.dies), "place", blocks);
+}
+
 void KernelBuilder::waitForPreviousKernel() {
   if (chip.overlapsLaunches)
     sync(tile::SyncKind::WaitPrevious);

@@ -24,6 +24,8 @@ public:
   void require(bool condition, const llvm::Twine &rule) const;
   /// Call it before any other op is built. It gives the number of the block.
   SizeExpr launch(const SizeExpr &blocks, int64_t threads, const SizeExpr &cycles = 0);
+  /// Renumbers the blocks so that neighbours run on one die, and share its cache.
+  SizeExpr groupByDie(const SizeExpr &block, const SizeExpr &blocks);
   int64_t threads() const { return threads_; }
   /// Comes before the first access to memory that another kernel may write or read.
   void waitForPreviousKernel();

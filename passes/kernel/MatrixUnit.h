@@ -80,6 +80,8 @@ private:
   const MatrixInstruction *instruction_ = nullptr;
   std::array<int64_t, 2> units_, repeats_;
   Layout sums_;
+  /// On AMD: whether A keeps the layout of sums.
+  bool takesSums_ = false;
   /// On AMD: the most neighbours that a lane holds along k, and along the rows of each operand.
   int64_t depthRun_ = 1;
   std::array<int64_t, 2> rowRuns_ = {1, 1};

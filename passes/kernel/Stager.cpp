@@ -279,7 +279,13 @@ Tiles StagingRing::run(ValueRange initial, Consumer consume, Completer complete)
     SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
     if (signals_)
       signal(SignalKind::Wait, slot, mod(floorDiv(step, slots_), 2));
+    // AMD's scheduler would save registers by moving those loads down to their use.
+    bool keepsOrder = refills_ && b_.chip.backend == Backend::Amd;
+    if (keepsOrder)
+      b_.sync(SyncKind::KeepOrder);
     Tiles next = consume(step, slot, values);
+    if (keepsOrder)
+      b_.sync(SyncKind::KeepOrder);
     if (overlap_ == Overlap::Refill) {
       if (refills_)
         put(step + ahead_, fetched);

@@ -3,6 +3,8 @@
 #include "passes/tile/TileLowering.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
@@ -25,13 +27,42 @@ RegisterMap mapRegisters(const Layout &layout) {
 /// For each row of a lane, the operand of each step along k.
 using Fragments = std::map<int64_t, Packs>;
 
+/// gfx11 leaves the even columns of its sums in one half of the wave and the odd ones in the other,
+/// but wants all of an operand in both.
+Value shareBetweenHalves(TileLowering &lowering, Value own) {
+  Frame &b = lowering.b;
+  constexpr int kHalf = 16;
+  int64_t width = widthOf(own);
+  Value words = vector::BitCastOp::create(b, VectorType::get(width / 2, b.getI32Type()), own);
+  Value other = lowering.join(llvm::map_to_vector(llvm::seq(width / 2), [&](int64_t word) {
+    return gpu::ShuffleOp::create(b, lowering.laneOf(words, word), kHalf, 2 * kHalf,
+                                  gpu::ShuffleMode::XOR)
+        .getShuffleResult();
+  }));
+  Value isLower = lowering.indices.allHold({-lowering.indices.threadDigit(kHalf, 2)});
+  auto choose = [&](Value inLower, Value inUpper) -> Value {
+    return vector::BitCastOp::create(b, own.getType(),
+                                     arith::SelectOp::create(b, isLower, inLower, inUpper));
+  };
+  Value even = choose(words, other), odd = choose(other, words);
+  auto interleaved =
+      llvm::map_to_vector(llvm::seq(2 * width), [&](int64_t k) { return k / 2 + k % 2 * width; });
+  return vector::ShuffleOp::create(b, even, odd, interleaved);
+}
+
 Fragments fragmentsOf(TileLowering &lowering, Value tile, const MatrixInstruction &instruction) {
   SmallVector<Value> registers = lowering.registersOf(tile);
+  Layout layout = tile::layoutOf(tile.getType());
+  bool isSplit = instruction.a.extent(Layout::kReplicated) > 1 &&
+                 layout.offset(Owner::Thread, instruction.m, 1) != 0;
+  int64_t length = instruction.a.count(Owner::Register) / (isSplit ? 2 : 1);
   Fragments fragments;
-  for (const auto &[row, byDepth] : mapRegisters(tile::layoutOf(tile.getType())))
-    fragments[row] = lowering.packRegisters(
-        llvm::map_to_vector(byDepth, [&](auto entry) { return registers[entry.second]; }),
-        instruction.a.count(Owner::Register));
+  for (const auto &[row, byDepth] : mapRegisters(layout)) {
+    auto ordered =
+        llvm::map_to_vector(byDepth, [&](auto entry) { return registers[entry.second]; });
+    for (Value pack : lowering.packRegisters(ordered, length))
+      fragments[row].push_back(isSplit ? shareBetweenHalves(lowering, pack) : pack);
+  }
   return fragments;
 }
 
@@ -43,6 +74,15 @@ Value multiply(Frame &b, const MatrixInstruction &instruction, Value lhs, Value 
                                 rhs, sums);
 }
 
+/// Told that a wave gets at most half of the registers, LLVM keeps sums in ordinary ones. Else it
+/// copies them to and from accumulation registers, often inside the loop.
+void askForTwoWaves(Frame &b, const Layout &sums, Type element) {
+  int64_t registers = sums.count(Owner::Register) * element.getIntOrFloatBitWidth() / 32;
+  if (b.chip.unit.registers == b.chip.registers && registers <= b.chip.registers / 8)
+    b.getBlock()->getParent()->getParentOfType<gpu::GPUFuncOp>()->setAttr("rocdl.waves_per_eu",
+                                                                          b.getI32IntegerAttr(2));
+}
+
 /// The sums of one instruction.
 struct Accumulator {
   const Packs &row, &column;
@@ -52,6 +92,13 @@ struct Accumulator {
 
 } // namespace
 
+/// Nothing may cross it. With any other mask, the LLVM in hiprtc 6.3 forgets the order of what lies
+/// on its two sides, and moves LDS accesses across a neighbouring barrier.
+void keepAmdOrder(Frame &frame) {
+  if (frame.chip.backend == Backend::Amd)
+    amdgpu::SchedBarrierOp::create(frame, amdgpu::sched_barrier_opt_enum::none);
+}
+
 void lowerForAmd(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction) {
   Fragments rows = fragmentsOf(lowering, op.getA(), instruction);
   Fragments columns = fragmentsOf(lowering, op.getB(), instruction);
@@ -59,6 +106,7 @@ void lowerForAmd(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction
   RegisterMap places = mapRegisters(layout);
   SmallVector<Value> sums = lowering.registersOf(op.getSums());
   int64_t spacing = tile::layoutOf(op.getB().getType()).offset(Owner::Thread, 1, 0);
+  askForTwoWaves(lowering.b, layout, getElementTypeOrSelf(op.getType()));
   std::vector<Accumulator> accumulators;
   for (const auto &[m, row] : rows) {
     for (const auto &[n, column] : columns) {

@@ -258,6 +258,8 @@ void lower(TileLowering &lowering, tile::SyncOp op) {
   Frame &b = lowering.b;
   if (op.getKind() == tile::SyncKind::Barrier)
     return b.barrier(op.getCount());
+  if (op.getKind() == tile::SyncKind::KeepOrder)
+    return keepAmdOrder(b);
   if (b.chip.backend != Backend::Nvidia)
     throw Error(b.chip.name + " has no tile.sync " + stringifyEnum(op.getKind()).str());
   std::string count = std::to_string(op.getCount()) + ";";

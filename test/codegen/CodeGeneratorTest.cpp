@@ -110,6 +110,8 @@ TEST_F(WithHiprtc, AnUnlistedIntrinsicGoesToLlvm) {
   KernelCode code = compile(text, chip);
   EXPECT_EQ(code.route, CodeRoute::Llvm);
   EXPECT_THAT(code.reason, HasSubstr("llvm.bitreverse.i32 is not known to be safe"));
+  EXPECT_EQ(compile(gpuKernel("rocdl.sched.barrier 0"), chip).route, CodeRoute::Hiprtc);
+  EXPECT_EQ(compile(gpuKernel("rocdl.sched.barrier 6"), chip).route, CodeRoute::Llvm);
 }
 
 TEST_F(WithHiprtc, ItsOptionsAreInTheIdentity) {

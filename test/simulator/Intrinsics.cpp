@@ -39,6 +39,7 @@ uint32_t countLowerLanes(const Site *, uint32_t mask, uint32_t start, uint32_t) 
 
 float flushDenormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
 float reciprocal(float x) { return flushDenormal(1 / flushDenormal(x)); }
+float powerOfTwo(float x) { return flushDenormal(std::exp2(x)); }
 float reciprocalRoot(float x) { return 1 / std::sqrt(flushDenormal(x)); }
 
 template <float (*kFunction)(float)>
@@ -64,7 +65,7 @@ WordFunction findWordFunction(std::string_view name) {
   static const std::map<std::string_view, WordFunction> kFunctions = {
       {"llvm.amdgcn.ds.bpermute", permute},
       {"llvm.amdgcn.ds.swizzle", swizzle},
-      {"llvm.amdgcn.iglp.opt", nothing},
+      {"llvm.amdgcn.exp2", onFloat<powerOfTwo>},
       {"llvm.amdgcn.mbcnt.hi", countLowerLanes<1>},
       {"llvm.amdgcn.mbcnt.lo", countLowerLanes<0>},
       {"llvm.amdgcn.rcp", onFloat<reciprocal>},
@@ -72,9 +73,7 @@ WordFunction findWordFunction(std::string_view name) {
       {"llvm.amdgcn.s.barrier", barrier},
       {"llvm.amdgcn.s.barrier.signal", nothing},
       {"llvm.amdgcn.s.barrier.wait", barrier},
-      {"llvm.amdgcn.s.setprio", nothing},
       {"llvm.amdgcn.sched.barrier", nothing},
-      {"llvm.amdgcn.sched.group.barrier", nothing},
       {"llvm.amdgcn.update.dpp", permuteInRow},
       {"llvm.amdgcn.workgroup.id.x", withoutOperands<lane::blockNumber>},
       {"llvm.amdgcn.workitem.id.x", withoutOperands<lane::threadNumber>},
