@@ -46,7 +46,8 @@ Schedule chooseSplitContraction(const ScheduleRequest &request) {
   schedule.tileK = 32;
   schedule.unitsM = schedule.tileM / 64;
   schedule.vector = 8;
-  schedule.stages = 2;
+  schedule.stages = 4;
+  schedule.producers = 128;
   schedule.splitK = std::min(
       chooseSplit(request, divideUp(tiles(schedule.tileM, schedule.tileN), isLarge ? 1 : 2), 128),
       16);

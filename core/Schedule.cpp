@@ -26,6 +26,7 @@ constexpr auto kKeys = std::to_array<Key>({{"tile_m", &Schedule::tileM, 1, kLong
                                            {"register_m", &Schedule::registerM, 1, 64},
                                            {"register_n", &Schedule::registerN, 1, 512},
                                            {"vector", &Schedule::vector, 1, 64},
+                                           {"producers", &Schedule::producers, 0, 512},
                                            {"stages", &Schedule::stages, 1, 16},
                                            {"shared_pad", &Schedule::sharedPad, -1, 64},
                                            {"split_k", &Schedule::splitK, 1, 4096},

@@ -20,6 +20,8 @@ struct Schedule {
   int registerM = 1, registerN = 1;
   /// The most elements that one access moves.
   int vector = 1;
+  /// Further threads of a block, which only stage its operands.
+  int producers = 0;
   /// Steps along k that are in shared memory or on their way there.
   int stages = 1;
   /// Elements after each row of a tile in shared memory; -1 lets the generator avoid bank

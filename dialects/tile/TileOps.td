@@ -81,8 +81,8 @@ def Tile_SyncKind : Tile_Enum<"SyncKind",
      "KeepOrder"],
     ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous",
      "keep_order"]>;
-def Tile_SignalKind : Tile_Enum<"SignalKind", ["Init", "Expect", "Arrive", "Wait"],
-                                ["init", "expect", "arrive", "wait"]>;
+def Tile_SignalKind : Tile_Enum<"SignalKind", ["Init", "Expect", "Arrive", "ArriveAfterCopies", "Wait"],
+                                ["init", "expect", "arrive", "arrive_after_copies", "wait"]>;
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
 
@@ -188,7 +188,8 @@ def Tile_SignalOp : Tile_Op<"signal", [kWrites, kNamesMatch]> {
   let summary = "Works on a phase barrier in shared memory";
   let description = [{
     `init` sets how many arrivals end a phase. `arrive` is one, and so is `expect`, which also makes
-    the phase wait for so many bytes. `wait` returns once the phase of the given parity is over.
+    the phase wait for so many bytes. `arrive_after_copies` is one once this thread's `tile.stage`
+    copies have landed. `wait` returns once the phase of the given parity is over.
   }];
   let arguments = !con((ins Tile_SignalKind:$kind, Tile_Buffer:$signals, Hs_SizeAttr:$offset,
                             Hs_SizeAttr:$amount), kNamed);
@@ -201,7 +202,7 @@ def Tile_SyncOp : Tile_Op<"sync", [kWrites]> {
   let description = [{
     | Kind | Meaning |
     |---|---|
-    | `barrier` | The first `count` threads (0: all) meet, and see each other's shared writes |
+    | `barrier` | All threads that have not ended meet, and see each other's shared writes |
     | `commit_copies` | Closes a group of `tile.stage` copies |
     | `wait_copies`, `wait_products` | Until at most `count` groups, or `tile.mma` ops, are pending |
     | `publish` | Shows this thread's shared writes to asynchronous matrix and copy units |

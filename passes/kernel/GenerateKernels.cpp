@@ -44,6 +44,7 @@ OwningOpRef<func::FuncOp> generate(func::FuncOp kernel, const Chip &chip, String
   function->addEntryBlock();
   KernelBuilder builder(*function, problem, chip, variant);
   emitSkeleton(builder);
+  builder.setInsertionPointToEnd(&function->front());
   func::ReturnOp::create(builder);
   return function;
 }

@@ -2,7 +2,7 @@
 // running softmax. The scores never leave the block.
 #include "core/Numbers.h"
 #include "passes/kernel/Skeletons.h"
-#include "passes/kernel/Stager.h"
+#include "passes/kernel/StagingRing.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -35,6 +35,7 @@ public:
                {MatrixUnit::Source::Sums,
                 Stager::sourceOf(problem_, problem_.factors[2], problem_.n, problem_.k)}),
         rowLayout_(scorer_.sums().rows()) {
+    b.require(b.schedule.producers == 0, "attention has no producers");
     b.require(rowLayout_ == mixer_.sums().rows(), "a thread must keep its rows in both products");
   }
 
@@ -59,8 +60,8 @@ public:
       return operand == 0 ? Stager::Place{batch_, step * keys_, 0}
                           : Stager::Place{batch_, 0, step * keys_};
     });
-    queries.start(1, StagingRing::Overlap::Nothing, /*awaitsKernel=*/true);
-    ring.start(steps, StagingRing::Overlap::Nothing, /*awaitsKernel=*/false);
+    queries.start(1, /*lags=*/false, /*awaitsKernel=*/true);
+    ring.start(steps, /*lags=*/false, /*awaitsKernel=*/false);
     queries.run({}, [](const SizeExpr &, const SizeExpr &, ValueRange) { return Tiles(); });
     Tiles start = {constant(rowLayout_, -kInfinity), constant(scorer_.sums().rows(true), 0),
                    constant(mixer_.sums(), 0)};
@@ -90,6 +91,8 @@ private:
   /// Without a bias, a positive scale can wait until the exponent is formed.
   bool scalesLate() const { return problem_.factors.size() == 3 && problem_.scale > 0; }
 
+  double lateScale() const { return problem_.scale * std::numbers::log2e; }
+
   Value addBias(Value scores, const SizeExpr &step) {
     Scope scope(b_, scorer_.sums());
     scope.fix(problem_.batch, batch_)
@@ -110,27 +113,45 @@ private:
                      constant(scorer_.sums(), -kInfinity));
   }
 
-  /// e to the power `scores - peak`, in the scores' own layout.
-  Value power(Value scores, Value peak) {
-    Layout layout = tile::layoutOf(scores.getType());
-    double toBinary = std::numbers::log2e * (scalesLate() ? problem_.scale : 1);
-    Value exponent =
-        scalesLate()
-            ? b_.add(b_.relayout(times(peak, -toBinary), layout), times(scores, toBinary))
-            : times(arith::SubFOp::create(b_, scores, b_.relayout(peak, layout)), toBinary);
+  Value exp2(Value exponent) {
     return math::Exp2Op::create(b_, exponent, arith::FastMathFlags::afn);
+  }
+
+  /// The weights, from scores that are not yet scaled and a `reference` that is. One FMA makes each
+  /// exponent, but its unrounded product can be far from a huge reference. Such scores are scaled
+  /// first, by a loop that otherwise does not run.
+  Value weighLate(Value scores, Value reference) {
+    constexpr double kHuge = 0x1p22;
+    const Layout &layout = scorer_.sums();
+    Value isHuge = b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::OGT,
+                                                math::AbsFOp::create(b_, reference),
+                                                constant(rowLayout_, kHuge)));
+    scores =
+        b_.loop(b_.count(isHuge, "huge"), "once", scores, [&](const SizeExpr &, ValueRange raw) {
+          return Tiles{times(raw[0], lateScale())};
+        })[0];
+    Value factor =
+        arith::SelectOp::create(b_, isHuge, constant(layout, 1), constant(layout, lateScale()));
+    return exp2(
+        b_.multiplyAdd(scores, factor, b_.relayout(arith::NegFOp::create(b_, reference), layout)));
   }
 
   /// The state is each row's greatest score, its sum of weights, and its weighted sum of values.
   Tiles absorb(Value scores, ValueRange state, const SharedTile &values, const SizeExpr &slot) {
-    Value peak = greater(state[0], b_.reduce(scores, [&](ValueRange a, ValueRange b) {
-      return Tiles{greater(a[0], b[0])};
-    })[0]);
+    Value peak = b_.reduce(
+        scores, [&](ValueRange a, ValueRange b) { return Tiles{greater(a[0], b[0])}; })[0];
+    peak = greater(state[0], scalesLate() ? times(peak, lateScale()) : peak);
     // While all keys so far are masked, any finite reference gives them the weight 0.
     Value isMasked = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, peak,
                                            constant(rowLayout_, -kInfinity));
     Value reference = arith::SelectOp::create(b_, isMasked, constant(rowLayout_, 0), peak);
-    Value weights = power(scores, reference), decay = power(state[0], reference);
+    auto weigh = [&](Value tile) {
+      Value below =
+          arith::SubFOp::create(b_, tile, b_.relayout(reference, tile::layoutOf(tile.getType())));
+      return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
+    };
+    Value weights = scalesLate() ? weighLate(scores, reference) : weigh(scores),
+          decay = weigh(state[0]);
     auto decayed = [&](Value tile) {
       return arith::MulFOp::create(b_, tile, b_.relayout(decay, tile::layoutOf(tile.getType())));
     };

@@ -1,7 +1,7 @@
 // A contraction on a GPU: one tile of sums for each block, fed through shared memory.
 #include "core/Numbers.h"
 #include "passes/kernel/Skeletons.h"
-#include "passes/kernel/Stager.h"
+#include "passes/kernel/StagingRing.h"
 
 using namespace mlir;
 
@@ -70,13 +70,9 @@ private:
     StagingRing ring(b_, unit_, {&a, &b}, slots, [&](size_t operand, const SizeExpr &step) {
       return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
     });
-    using Overlap = StagingRing::Overlap;
-    if (isSplit()) {
-      ring.start(steps, Overlap::Refill, /*awaitsKernel=*/true);
+    ring.start(steps, unit_.isAsynchronous() && !isSplit(), /*awaitsKernel=*/true);
+    if (isSplit())
       return multiplyParts(ring, a.shared(), b.shared());
-    }
-    ring.start(steps, unit_.isAsynchronous() ? Overlap::NextProducts : Overlap::Nothing,
-               /*awaitsKernel=*/true);
     auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
       return Tiles{unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
     };
@@ -88,29 +84,24 @@ private:
   /// Products of parts that lie below f32's precision are left out, and the small ones come first.
   /// Matrix units truncate their sums, so each step starts from zero and is added with rounding.
   Value multiplyParts(StagingRing &ring, const SharedTile &a, const SharedTile &b) {
-    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange) {
+    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange total) {
       Value sums = b_.zeros(unit_.sums(), sumType_);
       for (int64_t order = kSplitParts; order-- > 0;)
         for (int64_t part = 0; part <= order; ++part)
           sums = unit_.multiply(a, slot * kSplitParts + part, b, slot * kSplitParts + order - part,
                                 sums);
-      return Tiles{sums};
+      return Tiles{b_.add(total[0], unit_.finish(sums))};
     };
-    return ring.run(b_.zeros(unit_.sums(), sumType_), consume,
-                    [&](ValueRange step, ValueRange total) {
-                      return Tiles{b_.add(total[0], unit_.finish(step[0]))};
-                    })[0];
+    return ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0];
   }
 
   /// A thread that finds a split sum that is not finite does its sums again, with plain FMA.
   Value repaired(const Scope &scope, Value sums) {
     Value zeros = b_.zeros(scope.layout(), sumType_);
     Value nanUnlessFinite = arith::MulFOp::create(b_, sums, zeros);
-    Value isSpoilt = tile::AnyOp::create(
-        b_, b_.getI1Type(),
-        arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, nanUnlessFinite, zeros));
-    SizeExpr again = b_.name(arith::ExtUIOp::create(b_, b_.indexType(), isSpoilt), "again", 2);
-    return b_.loop(again * b_.extentOf(problem_.k), "k",
+    Value isSpoilt =
+        b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, nanUnlessFinite, zeros));
+    return b_.loop(b_.count(isSpoilt, "again") * b_.extentOf(problem_.k), "k",
                    arith::SelectOp::create(b_, isSpoilt, zeros, sums).getResult(),
                    [&](const SizeExpr &k, ValueRange total) {
                      Scope at = Scope(scope).fix(problem_.k, k);

@@ -63,9 +63,15 @@ void KernelBuilder::require(bool condition, const Twine &rule) const {
 
 SizeExpr KernelBuilder::launch(const SizeExpr &blocks, int64_t threads, const SizeExpr &cycles) {
   constexpr int64_t kMostThreads = 1024;
+  require(schedule.producers == 0 ||
+              (problem.skeleton == Skeleton::Contract &&
+               schedule.instruction.starts_with("wgmma") &&
+               schedule.producers % chip.waveSize == 0 && threads % schedule.producers == 0),
+          "producers are whole waves that divide the other threads of a wgmma product");
+  threads_ = threads;
+  threads += schedule.producers;
   require(threads <= kMostThreads,
           "a block has " + Twine(threads) + " threads, and the limit is " + Twine(kMostThreads));
-  threads_ = threads;
   NamedAttrList sizes;
   for (auto [position, fact] : llvm::enumerate(variant_.facts)) {
     SizeExpr size = SizeExpr::symbol(kernelSymbol(position));
@@ -174,6 +180,18 @@ void KernelBuilder::when(const SizeList &guards, function_ref<void()> body,
     return when(holds(guards, getI1Type()), body, otherwise);
   if (otherwise)
     otherwise();
+}
+
+void KernelBuilder::forkProducers(function_ref<void()> body) {
+  SizeExpr isProducer = SizeExpr::symbol(tile::kWave) - threads_ / chip.waveSize;
+  auto op = scf::IfOp::create(*this, holds({isProducer}, getI1Type()), /*withElseRegion=*/true);
+  setInsertionPointToStart(op.thenBlock());
+  body();
+  setInsertionPointToStart(op.elseBlock());
+}
+
+SizeExpr KernelBuilder::count(Value condition, StringRef hint) {
+  return name(arith::ExtUIOp::create(*this, indexType_, condition), hint, 2);
 }
 
 Value KernelBuilder::shared(Type type, int64_t length, int swizzle) {

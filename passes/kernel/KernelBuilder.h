@@ -26,6 +26,7 @@ public:
   SizeExpr launch(const SizeExpr &blocks, int64_t threads, const SizeExpr &cycles = 0);
   /// Renumbers the blocks so that neighbours run on one die, and share its cache.
   SizeExpr groupByDie(const SizeExpr &block, const SizeExpr &blocks);
+  /// Without the schedule's producers, which come after them.
   int64_t threads() const { return threads_; }
   /// Comes before the first access to memory that another kernel may write or read.
   void waitForPreviousKernel();
@@ -45,6 +46,12 @@ public:
              llvm::function_ref<Tiles(const SizeExpr &, mlir::ValueRange)> body);
   void loop(const SizeExpr &count, llvm::StringRef hint,
             llvm::function_ref<void(const SizeExpr &)> body);
+  /// The producers run `body` and end. All that is built afterwards is for the other threads.
+  void forkProducers(llvm::function_ref<void()> body);
+  /// Whether any of this thread's elements is true.
+  mlir::Value any(mlir::Value tile) { return tile::AnyOp::create(*this, getI1Type(), tile); }
+  /// 1 if the scalar `condition` is true, else 0.
+  SizeExpr count(mlir::Value condition, llvm::StringRef hint);
   void when(mlir::Value condition, llvm::function_ref<void()> body,
             llvm::function_ref<void()> otherwise = nullptr);
   void when(const SizeList &guards, llvm::function_ref<void()> body,

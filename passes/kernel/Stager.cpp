@@ -5,10 +5,6 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-using tile::SignalKind;
-using tile::SyncKind;
-using Policy = Stager::Policy;
-
 constexpr int64_t kLeastAsyncBytes = 4, kBoxAlignment = 16, kLongestBox = 256;
 constexpr size_t kMostBoxAxes = 5;
 
@@ -23,7 +19,37 @@ bool isDepthMajor(const Problem &problem, const Node *node, const Axis &rows, co
   return alongDepth || !alongRows;
 }
 
-SizeList firstThreadOnly() { return {-SizeExpr::symbol(tile::kThread)}; }
+/// An f32 tile as bf16 tiles that add up to it, the largest first. Integer operations do this at
+/// several times the rate of conversions. A value that the parts cannot hold, such as a tiny one,
+/// gives a NaN, so that the sums it enters are done again.
+SmallVector<Value, kSplitParts> splitIntoParts(KernelBuilder &b, Value tile) {
+  Layout layout = tile::layoutOf(tile.getType());
+  auto word = [&](uint32_t value) {
+    return b.splat(layout, b.getI32IntegerAttr(static_cast<int32_t>(value)));
+  };
+  auto as = [&](Type type, Value value) -> Value {
+    return arith::BitcastOp::create(b, tile::getTileType(layout, type), value);
+  };
+  constexpr uint32_t kHalfUnit = 0x8000, kHighHalf = 0xFFFF0000, kNan = 0x7FFFFFFF;
+  SmallVector<Value, kSplitParts> parts;
+  for (int64_t part = 0; part < kSplitParts; ++part) {
+    Value bits = as(b.getI32Type(), tile);
+    if (part == 0) // Rounding the first part leaves the products that are dropped without a bias.
+      bits = b.add(bits, word(kHalfUnit));
+    if (part + 1 < kSplitParts) {
+      Value taken = arith::AndIOp::create(b, bits, word(kHighHalf));
+      tile = arith::SubFOp::create(b, tile, as(b.getF32Type(), taken));
+    } else {
+      Value isExact = arith::CmpIOp::create(
+          b, arith::CmpIPredicate::eq, arith::AndIOp::create(b, bits, word(~kHighHalf)), word(0));
+      bits = arith::SelectOp::create(b, isExact, bits, word(kNan));
+    }
+    parts.push_back(
+        as(b.getBF16Type(), arith::TruncIOp::create(b, tile::getTileType(layout, b.getI16Type()),
+                                                    arith::ShRUIOp::create(b, bits, word(16)))));
+  }
+  return parts;
+}
 
 } // namespace
 
@@ -36,9 +62,10 @@ Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Node *node, const
   int64_t length = sourceIsDepthMajor_ ? tileDepth : tileRows;
   int64_t other = sourceIsDepthMajor_ ? tileRows : tileDepth;
   int64_t most = std::min<int64_t>(b.schedule.vector, b.chip.vectorBytes / bytesOf(unit.input()));
-  most = std::min(most, std::max<int64_t>(length * other / unit.threads(), 1));
+  int64_t threads = b.schedule.producers > 0 ? b.schedule.producers : unit.threads();
+  most = std::min(most, std::max<int64_t>(length * other / threads, 1));
   int64_t width = std::gcd(alignedWidth(b, node, sourceIsDepthMajor_ ? depth : rows, most), length);
-  layout_ = copyLayout(sourceIsDepthMajor_ ? 1 : 0, length, other, width, unit.threads());
+  layout_ = copyLayout(sourceIsDepthMajor_ ? 1 : 0, length, other, width, threads);
 
   bool isPlain = node->kind == Node::Kind::Load && node->type == shared_.type &&
                  depth.appearsIn(node->offset) && shared_.depthMajor == sourceIsDepthMajor_ &&
@@ -122,30 +149,17 @@ bool Stager::startsEarly() const {
   return policy_ != Policy::Registers && b_.problem.buffers[node_->buffer].isWeight;
 }
 
-void Stager::putParts(Value tile, const SizeExpr &slot) {
-  SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
-  for (int64_t part = 0; part < parts_; ++part) {
-    Value narrow = b_.convert(tile, shared_.type);
-    if (parts_ > 1) {
-      Value taken = b_.convert(narrow, node_->type);
-      if (part + 1 < parts_) {
-        tile = arith::SubFOp::create(b_, tile, taken);
-      } else {
-        // What the parts cannot hold, such as a tiny value, spoils the sums: they are done again.
-        Value isExact = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, tile, taken);
-        Value nan = b_.splat(layout_, b_.getFloatAttr(node_->type, NAN));
-        narrow = b_.convert(arith::SelectOp::create(b_, isExact, tile, nan), shared_.type);
-      }
-    }
-    b_.store(narrow, shared_.buffer, shared_.offset(slot * parts_ + part, row, k),
-             {shared_.rows - 1 - row, shared_.depth - 1 - k});
-  }
-}
-
 void Stager::put(const Place &place, const SizeExpr &slot, Value fetched) {
   SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
-  if (policy_ == Policy::Registers)
-    putParts(fetched, slot);
+  if (policy_ == Policy::Registers) {
+    SmallVector<Value, kSplitParts> parts = {fetched};
+    if (parts_ > 1)
+      parts = splitIntoParts(b_, fetched);
+    for (auto [number, part] : llvm::enumerate(parts))
+      b_.store(b_.convert(part, shared_.type), shared_.buffer,
+               shared_.offset(slot * parts_ + static_cast<int64_t>(number), row, k),
+               {shared_.rows - 1 - row, shared_.depth - 1 - k});
+  }
   if (policy_ != Policy::AsyncCopy)
     return;
   Scope scope = scopeAt(place);
@@ -180,130 +194,6 @@ void Stager::orderBoxes(const Place &place, const SizeExpr &slot, Value signals)
                              b_.getDenseI32ArrayAttr(lengths), at, to, signal, all.names(),
                              all.values());
   }
-}
-
-StagingRing::StagingRing(KernelBuilder &b, const MatrixUnit &unit, SmallVector<Stager *> operands,
-                         int64_t slots, PlaceOf placeOf)
-    : b_(b), unit_(unit), operands_(std::move(operands)), slots_(slots),
-      placeOf_(std::move(placeOf)) {
-  if (!uses(Policy::TensorCopy))
-    return;
-  signals_ = b.shared(b.getI64Type(), slots);
-  b.when(firstThreadOnly(), [&] {
-    for (int64_t slot = 0; slot < slots; ++slot)
-      signal(SignalKind::Init, slot, 1);
-    b.sync(SyncKind::Publish);
-  });
-}
-
-bool StagingRing::uses(Policy policy) const {
-  return llvm::any_of(operands_,
-                      [&](const Stager *operand) { return operand->policy() == policy; });
-}
-
-void StagingRing::signal(SignalKind kind, const SizeExpr &slot, const SizeExpr &amount) {
-  KernelBuilder::Expressions all(b_);
-  hs::SizeAttr at = all.size(slot), value = all.size(amount);
-  tile::SignalOp::create(b_, tile::SignalKindAttr::get(b_.getContext(), kind), signals_, at, value,
-                         all.names(), all.values());
-}
-
-Stager::Place StagingRing::placeAt(size_t operand, const SizeExpr &step) const {
-  Stager::Place place = placeOf_(operand, step);
-  place.guard = steps_ - 1 - step;
-  return place;
-}
-
-Tiles StagingRing::fetch(const SizeExpr &step) {
-  Tiles fetched;
-  for (auto [number, operand] : llvm::enumerate(operands_))
-    fetched.push_back(operand->fetch(placeAt(number, step)));
-  return fetched;
-}
-
-void StagingRing::put(const SizeExpr &step, const Tiles &fetched, Which which) {
-  SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
-  auto isDue = [&](const Stager *operand) {
-    return which == Which::All || operand->startsEarly() == (which == Which::Early);
-  };
-  if (signals_)
-    b_.when({firstThreadOnly()[0], steps_ - 1 - step}, [&] {
-      int64_t bytes = 0;
-      for (const Stager *operand : operands_)
-        bytes += operand->policy() == Policy::TensorCopy ? operand->bytes() : 0;
-      if (which != Which::Late)
-        signal(SignalKind::Expect, slot, bytes);
-      for (auto [number, operand] : llvm::enumerate(operands_))
-        if (operand->policy() == Policy::TensorCopy && isDue(operand))
-          operand->orderBoxes(placeAt(number, step), slot, signals_);
-    });
-  for (auto [number, operand] : llvm::enumerate(operands_))
-    if (isDue(operand))
-      operand->put(placeAt(number, step), slot, fetched.empty() ? nullptr : fetched[number]);
-  if (uses(Policy::AsyncCopy) && which != Which::Early)
-    b_.sync(SyncKind::CommitCopies);
-}
-
-void StagingRing::meet(int64_t pending) {
-  if (uses(Policy::AsyncCopy))
-    b_.sync(SyncKind::WaitCopies, pending);
-  if (unit_.isAsynchronous() && (uses(Policy::AsyncCopy) || uses(Policy::Registers)))
-    b_.sync(SyncKind::Publish);
-  b_.sync(SyncKind::Barrier);
-}
-
-void StagingRing::start(const SizeExpr &steps, Overlap overlap, bool awaitsKernel) {
-  steps_ = steps;
-  overlap_ = overlap;
-  refills_ = !provablyAtMost(steps, slots_);
-  // A slot that products still read cannot be refilled.
-  bool keepsOne = overlap == Overlap::Refill || (overlap == Overlap::NextProducts && slots_ > 2);
-  ahead_ = refills_ ? slots_ - (keepsOne ? 1 : 0) : steps.asConstant().value_or(slots_);
-  b_.require(!refills_ || ahead_ > 0, "a split product needs two stages");
-  bool hasEarly = awaitsKernel && b_.chip.overlapsLaunches &&
-                  llvm::any_of(operands_, std::mem_fn(&Stager::startsEarly));
-  if (hasEarly)
-    b_.loop(ahead_, "step", [&](const SizeExpr &step) { put(step, {}, Which::Early); });
-  if (awaitsKernel)
-    b_.waitForPreviousKernel();
-  b_.loop(ahead_, "step", [&](const SizeExpr &step) {
-    put(step, fetch(step), hasEarly ? Which::Late : Which::All);
-  });
-}
-
-Tiles StagingRing::run(ValueRange initial, Consumer consume, Completer complete) {
-  meet(refills_ ? ahead_ - 1 : 0);
-  Tiles results = b_.loop(steps_, "step", initial, [&](const SizeExpr &step, ValueRange values) {
-    // The loads for a later step are under way while this one is multiplied.
-    Tiles fetched = refills_ ? fetch(step + ahead_) : Tiles();
-    SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
-    if (signals_)
-      signal(SignalKind::Wait, slot, mod(floorDiv(step, slots_), 2));
-    // AMD's scheduler would save registers by moving those loads down to their use.
-    bool keepsOrder = refills_ && b_.chip.backend == Backend::Amd;
-    if (keepsOrder)
-      b_.sync(SyncKind::KeepOrder);
-    Tiles next = consume(step, slot, values);
-    if (keepsOrder)
-      b_.sync(SyncKind::KeepOrder);
-    if (overlap_ == Overlap::Refill) {
-      if (refills_)
-        put(step + ahead_, fetched);
-      next = complete(next, values);
-      meet(0);
-    } else if (refills_) {
-      if (overlap_ == Overlap::NextProducts)
-        b_.sync(SyncKind::WaitProducts, slots_ - ahead_);
-      meet(std::max<int64_t>(ahead_ - 2, 0));
-      put(step + ahead_, fetched);
-      if (ahead_ == 1)
-        meet(0);
-    }
-    return next;
-  });
-  if (refills_ && uses(Policy::AsyncCopy)) // The last copies write zeros, but they do write.
-    b_.sync(SyncKind::WaitCopies, 0);
-  return results;
 }
 
 } // namespace hotshape

@@ -53,7 +53,6 @@ private:
   };
 
   std::optional<Box> findBox() const;
-  void putParts(mlir::Value tile, const SizeExpr &slot);
   Scope scopeAt(const Place &place);
 
   KernelBuilder &b_;
@@ -65,56 +64,6 @@ private:
   Layout layout_;
   std::optional<Box> box_;
   Policy policy_ = Policy::Registers;
-};
-
-/// A ring of slots that several operands fill, one step after the other.
-class StagingRing {
-public:
-  using PlaceOf = std::function<Stager::Place(size_t operand, const SizeExpr &step)>;
-
-  StagingRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::SmallVector<Stager *> operands,
-              int64_t slots, PlaceOf placeOf);
-
-  /// What goes on while a step's products are under way.
-  enum class Overlap : uint8_t {
-    Nothing,
-    /// They may last until those of the next step have started.
-    NextProducts,
-    /// The next step is written to shared memory.
-    Refill,
-  };
-  using Consumer =
-      llvm::function_ref<Tiles(const SizeExpr &step, const SizeExpr &slot, mlir::ValueRange)>;
-  using Completer = llvm::function_ref<Tiles(mlir::ValueRange started, mlir::ValueRange before)>;
-
-  /// Orders the first steps. If it `awaitsKernel`, it also waits for the previous kernel.
-  void start(const SizeExpr &steps, Overlap overlap, bool awaitsKernel);
-  /// Calls `consume` for each step, with the slot that holds it. With `Overlap::Refill`, `complete`
-  /// then waits for what `consume` has started.
-  Tiles run(mlir::ValueRange initial, Consumer consume, Completer complete = nullptr);
-
-private:
-  bool uses(Stager::Policy policy) const;
-  Stager::Place placeAt(size_t operand, const SizeExpr &step) const;
-  Tiles fetch(const SizeExpr &step);
-  enum class Which : uint8_t { All, Early, Late };
-  void put(const SizeExpr &step, const Tiles &fetched, Which which = Which::All);
-  /// Waits for this thread's copies but the last `pending` steps, and then for the other threads.
-  void meet(int64_t pending);
-  void signal(tile::SignalKind kind, const SizeExpr &slot, const SizeExpr &amount);
-
-  KernelBuilder &b_;
-  const MatrixUnit &unit_;
-  llvm::SmallVector<Stager *> operands_;
-  int64_t slots_;
-  PlaceOf placeOf_;
-  SizeExpr steps_;
-  Overlap overlap_ = Overlap::Nothing;
-  bool refills_ = true;
-  /// How many steps are ordered before they are used.
-  int64_t ahead_ = 0;
-  /// One for each slot, which says that its boxes have arrived.
-  mlir::Value signals_;
 };
 
 } // namespace hotshape

@@ -181,11 +181,9 @@ Value Frame::spread(Value value, int64_t width) {
   return vector::BroadcastOp::create(*this, type, value);
 }
 
-void Frame::barrier(int64_t threads) {
+void Frame::barrier() {
   if (chip.backend == Backend::Amd)
     amdgpu::LDSBarrierOp::create(*this);
-  else if (threads != 0)
-    assembly("bar.sync 1, " + Twine(threads) + ";", "", {});
   else if (chip.isGpu())
     gpu::BarrierOp::create(*this);
 }

@@ -42,7 +42,7 @@ public:
   mlir::Value resize(mlir::Value integer, mlir::Type elementType);
   /// A scalar becomes a vector of `width`, if that is above 1.
   mlir::Value spread(mlir::Value value, int64_t width);
-  void barrier(int64_t threads = 0);
+  void barrier();
   /// PTX with side effects. Several results come back one by one.
   llvm::SmallVector<mlir::Value> assembly(const llvm::Twine &text, llvm::StringRef constraints,
                                           mlir::ValueRange operands, mlir::TypeRange results = {});

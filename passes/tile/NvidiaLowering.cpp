@@ -248,6 +248,7 @@ void lower(TileLowering &lowering, tile::SignalOp op) {
       "mbarrier.init.shared::cta.b64 [$0], $1;",
       "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
       "mbarrier.arrive.shared::cta.b64 _, [$0];",
+      "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
       "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
       "@!done bra again;\n}"};
   lowering.b.assembly(kTexts[static_cast<size_t>(op.getKind())], "r,r",
@@ -257,7 +258,7 @@ void lower(TileLowering &lowering, tile::SignalOp op) {
 void lower(TileLowering &lowering, tile::SyncOp op) {
   Frame &b = lowering.b;
   if (op.getKind() == tile::SyncKind::Barrier)
-    return b.barrier(op.getCount());
+    return b.barrier();
   if (op.getKind() == tile::SyncKind::KeepOrder)
     return keepAmdOrder(b);
   if (b.chip.backend != Backend::Nvidia)
