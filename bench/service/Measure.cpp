@@ -55,8 +55,9 @@ Request::Request(const Program &program, const Model &model, const DimensionSize
 double Request::steadyTime(const Model &model) const {
   constexpr double kBudget = 200'000;
   std::vector<double> times;
-  for (double spent = 0; spent < kBudget || times.size() < 5; spent += times.back())
-    times.push_back(time(model));
+  double spent = 0;
+  while (spent < kBudget || times.size() < 5)
+    spent += times.emplace_back(time(model));
   return median(times);
 }
 

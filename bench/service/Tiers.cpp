@@ -90,8 +90,8 @@ void measureStalls(const Settings &settings) {
     auto callWhile = [&](const char *meanwhile, const std::function<bool(double)> &goesOn) {
       std::vector<double> times;
       double spent = 0;
-      for (; times.empty() || goesOn(spent); spent += times.back())
-        times.push_back(request.time(model));
+      while (times.empty() || goesOn(spent))
+        spent += times.emplace_back(request.time(model));
       std::ranges::sort(times);
       std::printf("| %s | %s | %.1f | %zu | %.0f | %.0f | %.0f | %.0f |\n", file.stem().c_str(),
                   meanwhile, spent / 1e6, times.size(), median(times), spent / times.size(),

@@ -232,6 +232,11 @@ std::shared_ptr<void> GpuProcessor::loadModule(const std::shared_ptr<const std::
 std::shared_ptr<void> GpuProcessor::loadFunction(const std::shared_ptr<const std::string> &image,
                                                  const std::string &entry, int64_t sharedBytes) {
   Scope scope(*this);
+  // HIP only copies the code, and two such copies at once can hang on AMD's emulator. CUDA compiles
+  // it, which is worth doing in parallel.
+  std::unique_lock turn(loadMutex_, std::defer_lock);
+  if (driver_.vendor == Vendor::Amd)
+    turn.lock();
   std::shared_ptr<void> module = loadModule(image);
   Handle function = nullptr;
   driver_.check(driver_.moduleFunction(&function, module.get(), entry.c_str()),

@@ -64,7 +64,7 @@ private:
   std::shared_ptr<void> copyStream_;
   std::once_flag hasContext_, hasCopyStream_;
 
-  std::mutex modulesMutex_;
+  std::mutex loadMutex_, modulesMutex_;
   /// A module keeps its image alive.
   std::map<const std::string *, std::weak_ptr<void>> modules_;
 };

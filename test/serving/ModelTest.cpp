@@ -82,6 +82,50 @@ TEST_F(Models, TakeStridedInputsInDeviceMemory) {
                   .agrees);
 }
 
+TEST_F(Models, QueuedCallsKeepTheirOwnPointersAndFailures) {
+  constexpr int kCalls = 8, kBadCall = 5;
+  ProgramBuilder b;
+  Value rows =
+      b.op("gather", {weights(b, F32, {10, 64}), b.input("ids", I64, {"n"})}, {{"along", 0}});
+  b.output("y", b.op("softmax", {b.op("dot", {rows, weights(b, F32, {64, 32})})}, {{"along", 1}}));
+  Program program = b.build();
+  options.pinnedTier = Tier::Specialised;
+  options.hotCalls = 1;
+  Model model = Model::compile(program, options);
+  const Device &device = model.device();
+  std::array streams{device.createStream(), device.createStream()};
+  auto idsOf = [](int call) { return i64({2}, {9, call == kBadCall ? 10.0 : call}); };
+  std::vector<DeviceTensor> ids, results;
+  for (int call = 0; call < kCalls; ++call) {
+    ids.push_back(device.upload(idsOf(call)));
+    results.push_back(device.allocate(F32, {2, 32}));
+  }
+  std::array<Call, kCalls> calls;
+  int failures = 0;
+  auto expectFailureOnlyIn = [&](int call, const std::function<void()> &step) {
+    try {
+      step();
+    } catch (const Error &error) {
+      EXPECT_EQ(call, kBadCall) << error.what();
+      EXPECT_THAT(error.what(), testing::HasSubstr("gather"));
+      ++failures;
+    }
+  };
+  for (int call = 0; call < kCalls; ++call)
+    expectFailureOnlyIn(call, [&] {
+      calls.at(call) = model.enqueue({{ids[call]}}, {{results[call]}}, streams.at(call % 3 / 2));
+    });
+  for (int call = kCalls; call-- > 0;)
+    expectFailureOnlyIn(call, [&] {
+      calls.at(call).wait();
+      if (call != kBadCall)
+        EXPECT_TRUE(
+            compare(device.download(results[call]), program.evaluate({idsOf(call)}).at(0)).agrees);
+    });
+  EXPECT_EQ(failures, 1);
+  EXPECT_EQ(model.statistics().graphReplays, device.info().target == "cpu" ? 0 : kCalls);
+}
+
 TEST_F(Models, ReportProgressUpToTheEnd) {
   std::vector<std::pair<int, int>> reports;
   options.progress = [&](int ready, int total) { reports.emplace_back(ready, total); };
