@@ -3,19 +3,20 @@
 pip install ray
 python ray_replicas.py
 
-It starts Ray on this machine, or joins the cluster that RAY_ADDRESS names. For replicas on GPUs,
-write the bundle for their chip, load it with their target, and give `Replica` `num_gpus=1`.
+It starts a Ray of its own that talks to nothing but the loopback address. On a cluster, call
+`ray.init(address)` in place of `start_private_ray`. For replicas on GPUs, write the bundle for
+their chip, load it with their target, and give `Replica` `num_gpus=1`.
 """
 
+import os
+import site
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import hotshape
 import numpy as np
-import ray
 from numpy.typing import NDArray
-from ray.util import ActorPool
 
 REPLICAS = 2
 LARGEST_BATCH = 4
@@ -32,26 +33,50 @@ class Replica:
         return self.model.statistics()["kernels_compiled"]
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder) / "model.hsb"
-        source = hotshape.load(Path(__file__).with_name("select_module.mlir"), "cpu")
-        source.save(bundle, shapes=[{"batch": LARGEST_BATCH}])
-        model = hotshape.load(bundle, "cpu", allow_compiling=False, cache=False)
+def start_private_ray(home: Path) -> None:
+    """Must come before `import ray`, which reads these variables.
 
-    ray.init(include_dashboard=False)
+    Even with usage reports off, Ray asks the clouds' metadata services where it is running, unless
+    a file in the home folder says so.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ.update(
+        PYTHONUSERBASE=site.getuserbase(),
+        HOME=str(home),
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_USAGE_STATS_ENABLED="0",
+    )
+    import ray
+
+    ray.init("local", include_dashboard=False)
+
+
+def infer_on_replicas(model: hotshape.Model, batches: list[NDArray[np.float32]]) -> list[Any]:
+    import ray
+
     # A pickled model carries its bundle, so the replicas need no shared file system.
     shared = ray.put(model)
     replicas: list[Any] = [ray.remote(Replica).remote(shared) for _ in range(REPLICAS)]
+    pool = ray.util.ActorPool(replicas)
+    results = list(pool.map(lambda replica, batch: replica.infer.remote(batch), batches))
+    compiled = sum(ray.get([replica.kernels_compiled.remote() for replica in replicas]))
+    print(f"{len(batches)} batches on {REPLICAS} replicas, which compiled {compiled} kernels")
+    ray.shutdown()
+    return results
+
+
+def main(folder: Path) -> None:
+    source = hotshape.load(Path(__file__).with_name("select_module.mlir"), "cpu")
+    source.save(folder / "model.hsb", shapes=[{"batch": LARGEST_BATCH}])
+    model = hotshape.load(folder / "model.hsb", "cpu", allow_compiling=False, cache=False)
     images = np.random.default_rng(0).random((102, 3, 4, 4), np.float32)
     batches = np.split(images, range(LARGEST_BATCH, len(images), LARGEST_BATCH))
-    results = list(ActorPool(replicas).map(lambda replica, x: replica.infer.remote(x), batches))
 
-    expected = [source(batch)[0] for batch in batches]
-    np.testing.assert_allclose(np.concatenate(results), np.concatenate(expected), rtol=1e-5)
-    compiled = sum(ray.get([replica.kernels_compiled.remote() for replica in replicas]))
-    print(f"{len(images)} images on {REPLICAS} replicas, which compiled {compiled} kernels")
+    start_private_ray(folder)
+    for batch, result in zip(batches, infer_on_replicas(model, batches), strict=True):
+        np.testing.assert_allclose(result, source(batch)[0], rtol=1e-5)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

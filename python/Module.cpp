@@ -215,8 +215,8 @@ nb::list toList(const std::vector<nb::handle> &objects) {
 
 nb::object call(nb::pointer_and_handle<Caller> self, const nb::args &byPosition,
                 const nb::kwargs &byName) {
-  bool isDict =
-      byPosition.size() == 1 && nb::len(byName) == 0 && nb::isinstance<nb::dict>(byPosition[0]);
+  bool isDict = byPosition.size() == 1 && PyDict_Size(byName.ptr()) == 0 &&
+                nb::isinstance<nb::dict>(byPosition[0]);
   std::vector<nb::handle> inputs =
       isDict ? self.p->orderInputs(nb::tuple(), nb::borrow<nb::dict>(byPosition[0]))
              : self.p->orderInputs(byPosition, byName);
@@ -225,12 +225,12 @@ nb::object call(nb::pointer_and_handle<Caller> self, const nb::args &byPosition,
   return self.h.attr("_call_with_any")(toList(inputs));
 }
 
-void construct(Caller *self, const std::variant<Program, Path> &source,
+void construct(Caller *self, const std::variant<Path, Program> &source,
                const CompileOptions &options) {
   Model model = [&] {
     nb::gil_scoped_release released;
-    return source.index() == 0 ? Model::compile(std::get<0>(source), options)
-                               : Model::load(std::get<1>(source), options);
+    return source.index() == 0 ? Model::load(std::get<Path>(source), options)
+                               : Model::compile(std::get<Program>(source), options);
   }();
   new (self) Caller(std::move(model));
 }
