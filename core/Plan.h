@@ -48,8 +48,22 @@ struct Plan {
     std::string message;
   };
 
+  /// From here on, `buffer` stands for part of what `target` stands for now. The part starts at
+  /// `stride` bytes times the number of the innermost repeat's step, or times its parity.
+  struct Alias {
+    int buffer = 0, target = 0;
+    SizeExpr stride;
+    bool alternates = false;
+  };
+
   struct Select;
-  using Step = std::variant<Launch, Check, Select>;
+  struct Repeat;
+  using Step = std::variant<Launch, Check, Select, Alias, Repeat>;
+
+  struct Repeat {
+    SizeExpr count;
+    std::vector<Step> steps;
+  };
 
   /// Runs the first case whose conditions all hold. If there is none, refuses with `message`.
   struct Select {

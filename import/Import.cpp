@@ -33,12 +33,6 @@ std::string describe(const UnsupportedModel &model) {
   return text;
 }
 
-void removeUnusedOps(mlir::Block &block) {
-  for (mlir::Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
-}
-
 class Importer {
 public:
   Importer(mlir::MLIRContext &context, const Bytes &bytes,
@@ -170,7 +164,7 @@ private:
     function.setFunctionType(
         builder.getFunctionType(function.getArgumentTypes(), mlir::ValueRange(irs).getTypes()));
     function.setAllResultAttrs(nameAttributes(outputs_));
-    removeUnusedOps(function.front());
+    hs::removeDeadOps(function);
   }
 
   std::vector<Dimension> currentDimensions() {

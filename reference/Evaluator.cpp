@@ -24,36 +24,83 @@ void enforce(const std::vector<hs::SizeCheck> &checks, const SizeValues &sizes) 
       refuse(check.message, sizes);
 }
 
+TensorView rowOf(const Tensor &stack, int64_t index) {
+  Shape shape = ArrayRef(stack.shape()).drop_front();
+  return {stack.data<char>() + index * countElements(shape) * byteSize(stack.type()), stack.type(),
+          shape};
+}
+
 class Interpreter {
 public:
   explicit Interpreter(const Observer &observer) : observer_(observer) {}
 
   std::vector<Tensor> run(func::FuncOp function, std::vector<Tensor> arguments,
                           const SizeValues &sizes) {
-    // A tuple holds several tensors, and any other value one.
-    DenseMap<Value, std::vector<Tensor>> values;
-    DenseMap<Value, Operation *> lastUser;
-    for (auto [parameter, argument] : llvm::zip(function.getArguments(), arguments))
-      values[parameter] = {std::move(argument)};
-    for (Operation &op : function.front())
-      for (Value operand : op.getOperands())
-        lastUser[operand] = &op;
-    std::vector<Tensor> operands;
-    for (Operation &op : function.front()) {
-      operands.clear();
-      for (Value operand : op.getOperands())
-        llvm::append_range(operands, values[operand]);
-      for (Value operand : op.getOperands())
-        if (lastUser[operand] == &op)
-          values.erase(operand);
-      std::vector<Tensor> results = step(&op, operands, sizes);
-      if (!op.use_empty())
-        values[op.getResult(0)] = std::move(results);
-    }
-    return operands; // Those of the return.
+    Values values;
+    return run(function.front(), std::move(arguments), values, sizes);
   }
 
 private:
+  /// A tuple holds several tensors, and any other value one.
+  using Values = DenseMap<Value, std::vector<Tensor>>;
+
+  /// For each op, the block's own values that nothing needs after it.
+  static DenseMap<Operation *, SmallVector<Value>> findLastUses(Block &block) {
+    DenseMap<Operation *, SmallVector<Value>> lastUses;
+    DenseSet<Value> seen;
+    for (Operation &op : llvm::reverse(block))
+      op.walk([&](Operation *user) {
+        for (Value operand : user->getOperands())
+          if (operand.getParentBlock() == &block && seen.insert(operand).second)
+            lastUses[&op].push_back(operand);
+      });
+    return lastUses;
+  }
+
+  /// Gives the operands of the terminator.
+  std::vector<Tensor> run(Block &block, std::vector<Tensor> arguments, Values &values,
+                          const SizeValues &sizes) {
+    for (auto [parameter, argument] : llvm::zip(block.getArguments(), arguments))
+      values[parameter] = {std::move(argument)};
+    DenseMap<Operation *, SmallVector<Value>> lastUses = findLastUses(block);
+    std::vector<Tensor> operands;
+    for (Operation &op : block) {
+      operands.clear();
+      for (Value operand : op.getOperands())
+        llvm::append_range(operands, values[operand]);
+      auto loop = dyn_cast<hs::LoopOp>(op);
+      std::vector<Tensor> results =
+          loop ? repeat(loop, operands, values, sizes) : step(&op, operands, sizes);
+      for (Value value : lastUses.lookup(&op))
+        values.erase(value);
+      for (OpResult result : op.getResults())
+        if (!result.use_empty())
+          values[result] = loop ? std::vector{results[result.getResultNumber()]} : results;
+    }
+    return operands;
+  }
+
+  std::vector<Tensor> repeat(hs::LoopOp loop, ArrayRef<Tensor> operands, Values &values,
+                             const SizeValues &sizes) {
+    size_t carried = loop.getCarried().size();
+    std::vector<Tensor> results = operands.take_front(carried);
+    for (Value stack : loop.getResults().drop_front(carried))
+      results.emplace_back(hs::typeOf(stack).getElement(),
+                           evaluateShape(hs::typeOf(stack).getShape(), sizes));
+    for (int64_t index = 0; index < operands.back().shape().front(); ++index) {
+      std::vector<Tensor> arguments = ArrayRef(results).take_front(carried);
+      for (const Tensor &stack : operands.drop_front(carried))
+        arguments.push_back(Tensor::copyOf(rowOf(stack, index)));
+      std::vector<Tensor> yielded =
+          run(loop.getBody().front(), std::move(arguments), values, sizes);
+      std::ranges::copy(ArrayRef(yielded).take_front(carried), results.begin());
+      for (auto [stack, output] : llvm::drop_begin(llvm::zip(results, yielded), carried))
+        std::copy_n(output.data<char>(), output.bytes(),
+                    static_cast<char *>(rowOf(stack, index).data));
+    }
+    return results;
+  }
+
   std::vector<Tensor> step(Operation *op, const std::vector<Tensor> &operands,
                            const SizeValues &sizes) {
     if (auto select = dyn_cast<hs::SelectModuleOp>(op))

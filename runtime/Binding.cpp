@@ -20,14 +20,35 @@ public:
     if (launch.onlyPads &&
         holds({plan_.buffers[launch.buffers[0]].bytes, SizeCondition::Relation::Equal,
                plan_.buffers[launch.buffers[1]].bytes})) {
-      result_.aliases[launch.buffers[1]] = result_.resolve(launch.buffers[0]);
+      aliases_[launch.buffers[1]] = placeOf(launch.buffers[0]);
       return;
     }
     auto [found, isNew] =
         numbers_.try_emplace(sizeKernel(launch, result_.sizes), static_cast<int>(numbers_.size()));
     if (isNew)
       result_.problems.push_back(found->first);
-    result_.steps.push_back({&launch, found->second});
+    result_.steps.push_back({&launch, found->second, result_.places.size()});
+    for (int buffer : launch.buffers)
+      result_.places.push_back(placeOf(buffer));
+  }
+
+  void operator()(const Plan::Alias &alias) {
+    UnrolledPlan::Place place = placeOf(alias.target);
+    int64_t index = alias.alternates ? iteration_ % 2 : iteration_;
+    place.offset += checkedMul(index, alias.stride.evaluate(result_.sizes));
+    aliases_[alias.buffer] = place;
+  }
+
+  void operator()(const Plan::Repeat &repeat) {
+    constexpr int64_t kMostIterations = 1'000'000;
+    int64_t count = repeat.count.evaluate(result_.sizes), outer = iteration_;
+    if (count > kMostIterations - iterations_)
+      refuse("the loops of one call take more steps than the limit of " +
+             std::to_string(kMostIterations));
+    iterations_ += count;
+    for (iteration_ = 0; iteration_ < count; ++iteration_)
+      visit(repeat.steps);
+    iteration_ = outer;
   }
 
   void operator()(const Plan::Check &check) {
@@ -43,6 +64,11 @@ public:
   }
 
 private:
+  UnrolledPlan::Place placeOf(int buffer) const {
+    auto alias = aliases_.find(buffer);
+    return alias == aliases_.end() ? UnrolledPlan::Place{buffer} : alias->second;
+  }
+
   bool holds(const SizeCondition &condition) const { return condition.holds(result_.sizes); }
 
   [[noreturn]] void refuse(const std::string &message) const {
@@ -55,6 +81,9 @@ private:
   const Plan &plan_;
   UnrolledPlan &result_;
   std::map<SizedKernel, int> numbers_;
+  std::map<int, UnrolledPlan::Place> aliases_;
+  /// The innermost repeat's step, and how many all repeats have taken.
+  int64_t iteration_ = 0, iterations_ = 0;
 };
 
 /// Appends launches to a binding.
@@ -180,6 +209,18 @@ Slot placeBuffer(const Plan &plan, int number, std::span<const Temporary> tempor
   }
 }
 
+void forEachStep(std::span<const Plan::Step> steps,
+                 const std::function<void(const Plan::Step &)> &visit) {
+  for (const Plan::Step &step : steps) {
+    visit(step);
+    if (const auto *repeat = std::get_if<Plan::Repeat>(&step))
+      forEachStep(repeat->steps, visit);
+    else if (const auto *select = std::get_if<Plan::Select>(&step))
+      for (const Plan::Select::Case &option : select->cases)
+        forEachStep(option.steps, visit);
+  }
+}
+
 } // namespace
 
 SizedKernel sizeKernel(const Plan::Launch &launch, const SizeValues &sizes) {
@@ -209,26 +250,28 @@ std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const Unroll
   for (size_t index = 0; index < code.size(); ++index)
     binder.addKernel(unrolled.problems[index], code[index]);
 
+  auto placesOf = [&](const UnrolledPlan::Step &step) {
+    return std::span(unrolled.places).subspan(step.firstPlace, step.launch->buffers.size());
+  };
   std::vector<Temporary> temporaries(source.buffers.size());
   for (const UnrolledPlan::Step &step : unrolled.steps)
-    for (int buffer : step.launch->buffers)
-      if (source.buffers[unrolled.resolve(buffer)].kind == Plan::Buffer::Kind::Temporary)
-        temporaries[unrolled.resolve(buffer)].lastUse = &step;
+    for (auto [buffer, offset] : placesOf(step))
+      if (source.buffers[buffer].kind == Plan::Buffer::Kind::Temporary)
+        temporaries[buffer].lastUse = &step;
 
-  std::vector<int> buffers;
   for (const UnrolledPlan::Step &step : unrolled.steps) {
-    buffers = step.launch->buffers;
-    for (int &buffer : buffers)
-      buffer = unrolled.resolve(buffer);
-    for (int buffer : buffers)
+    std::span<const UnrolledPlan::Place> places = placesOf(step);
+    for (auto [buffer, offset] : places)
       if (Temporary &own = temporaries[buffer]; own.lastUse && own.offset == Temporary::kAbsent) {
         own.bytes = evaluateShape({&source.buffers[buffer].bytes, 1}, unrolled.sizes).front();
         own.offset = binder.arena().take(own.bytes);
       }
     binder.addLaunch(step.problem, step.launch->failures, [&](int position) {
-      return placeBuffer(source, buffers[position], temporaries, weights);
+      Slot slot = placeBuffer(source, places[position].buffer, temporaries, weights);
+      slot.offset += places[position].offset;
+      return slot;
     });
-    for (int buffer : buffers)
+    for (auto [buffer, offset] : places)
       if (Temporary &own = temporaries[buffer]; own.lastUse == &step) {
         binder.arena().giveBack(own.offset, own.bytes);
         own.lastUse = nullptr;
@@ -250,13 +293,19 @@ std::shared_ptr<Binding> bindAlone(std::shared_ptr<const Plan> plan, const Sized
 
 void forEachLaunch(std::span<const Plan::Step> steps,
                    const std::function<void(const Plan::Launch &)> &visit) {
-  for (const Plan::Step &step : steps) {
+  forEachStep(steps, [&](const Plan::Step &step) {
     if (const auto *launch = std::get_if<Plan::Launch>(&step))
       visit(*launch);
-    else if (const auto *select = std::get_if<Plan::Select>(&step))
-      for (const Plan::Select::Case &option : select->cases)
-        forEachLaunch(option.steps, visit);
-  }
+  });
+}
+
+void forEachBuffer(std::span<const Plan::Step> steps, const std::function<void(int)> &visit) {
+  forEachStep(steps, [&](const Plan::Step &step) {
+    if (const auto *launch = std::get_if<Plan::Launch>(&step))
+      std::ranges::for_each(launch->buffers, visit);
+    else if (const auto *alias = std::get_if<Plan::Alias>(&step))
+      visit(alias->target);
+  });
 }
 
 } // namespace hotshape

@@ -26,22 +26,23 @@ struct SizedKernel {
 
 /// The launches that one shape makes.
 struct UnrolledPlan {
+  /// Where a launch's buffer lies once aliases are resolved.
+  struct Place {
+    int buffer;
+    int64_t offset = 0;
+  };
   struct Step {
     const Plan::Launch *launch;
     /// Into `problems`.
     int problem;
+    /// Into `places`, which go on for each of the launch's buffers.
+    size_t firstPlace;
   };
   SizeValues sizes;
   std::vector<Step> steps;
+  std::vector<Place> places;
   /// Without repeats.
   std::vector<SizedKernel> problems;
-  /// The buffers that are another's memory at these sizes.
-  std::map<int, int> aliases;
-
-  int resolve(int buffer) const {
-    auto found = aliases.find(buffer);
-    return found == aliases.end() ? buffer : found->second;
-  }
 };
 
 /// Throws the message of a check that fails.
@@ -114,6 +115,8 @@ std::shared_ptr<Binding> bindAlone(std::shared_ptr<const Plan> plan, const Sized
 /// Calls `visit` for each launch of `steps`, in every case of every selection.
 void forEachLaunch(std::span<const Plan::Step> steps,
                    const std::function<void(const Plan::Launch &)> &visit);
+/// The buffers that launches and aliases name, with repeats.
+void forEachBuffer(std::span<const Plan::Step> steps, const std::function<void(int)> &visit);
 
 /// The values of a launch's symbols.
 SizedKernel sizeKernel(const Plan::Launch &launch, const SizeValues &sizes);

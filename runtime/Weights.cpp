@@ -53,13 +53,11 @@ Weights::Weights(const std::shared_ptr<const Plan> &plan, std::span<const Tensor
     : addresses_(plan->buffers.size()) {
   Arena arena;
   std::map<int, int64_t> offsets;
-  forEachLaunch(plan->steps, [&](const Plan::Launch &launch) {
-    for (int number : launch.buffers) {
-      const Plan::Buffer &buffer = plan->buffers[number];
-      if ((buffer.kind == Kind::Constant || buffer.kind == Kind::Prepared) &&
-          !offsets.contains(number))
-        offsets[number] = arena.take(fixedBytes(buffer));
-    }
+  forEachBuffer(plan->steps, [&](int number) {
+    const Plan::Buffer &buffer = plan->buffers[number];
+    if ((buffer.kind == Kind::Constant || buffer.kind == Kind::Prepared) &&
+        !offsets.contains(number))
+      offsets[number] = arena.take(fixedBytes(buffer));
   });
   bytes_ = arena.bytes();
   if (bytes_ > 0)

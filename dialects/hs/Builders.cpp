@@ -143,6 +143,33 @@ Value createSize(OpBuilder &builder, Location location, const SizeExpr &size) {
   return createFromSizes(builder, location, {}, size);
 }
 
+ValueRange createLoop(OpBuilder &builder, Location location, ValueRange carried, ValueRange stacks,
+                      function_ref<SmallVector<Value>(ValueRange)> step) {
+  auto named = [&](auto infer) {
+    try {
+      return infer();
+    } catch (const Error &error) {
+      throw Error(LoopOp::getOperationName().str() + " " + error.what());
+    }
+  };
+  SmallVector<Type> arguments = named([&] { return inferStepTypes(carried, stacks); });
+  // The body is built inside the function, whose symbols its ops may use.
+  OwningOpRef<LoopOp> draft = LoopOp::create(builder, location, TypeRange(), carried, stacks);
+  SmallVector<Value> yielded;
+  {
+    OpBuilder::InsertionGuard guard(builder);
+    Block *body = builder.createBlock(&draft->getBody(), {}, arguments,
+                                      SmallVector<Location>(arguments.size(), location));
+    yielded = step(body->getArguments());
+    YieldOp::create(builder, location, yielded);
+  }
+  auto loop = LoopOp::create(builder, location,
+                             named([&] { return inferLoopTypes(carried, stacks, yielded); }),
+                             carried, stacks);
+  loop.getBody().takeBody(draft->getBody());
+  return loop.getResults();
+}
+
 void createRequire(OpBuilder &builder, Location location, const SizeCondition &condition,
                    StringRef message) {
   if (condition.decide() != true)

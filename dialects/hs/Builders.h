@@ -51,6 +51,13 @@ mlir::Value createSizes(mlir::OpBuilder &builder, mlir::Location location,
                         llvm::ArrayRef<SizeExpr> sizes);
 mlir::Value createSize(mlir::OpBuilder &builder, mlir::Location location, const SizeExpr &size);
 
+/// `step` builds the body with the same builder. It takes the carried values and then the rows, and
+/// gives what the body yields.
+mlir::ValueRange
+createLoop(mlir::OpBuilder &builder, mlir::Location location, mlir::ValueRange carried,
+           mlir::ValueRange stacks,
+           llvm::function_ref<llvm::SmallVector<mlir::Value>(mlir::ValueRange)> step);
+
 /// Adds nothing if the condition is proved.
 void createRequire(mlir::OpBuilder &builder, mlir::Location location,
                    const SizeCondition &condition, llvm::StringRef message);

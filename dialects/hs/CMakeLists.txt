@@ -13,10 +13,3 @@ foreach(family Compute Elementwise Program View)
   hotshape_tablegen(hotshape-dialects ${family}Ops.td
                     ${family}Ops.h.inc -gen-op-decls ${family}Ops.cpp.inc -gen-op-defs)
 endforeach()
-
-add_custom_target(
-  hs-reference
-  COMMAND "${HOTSHAPE_LLVM_ROOT}/bin/llvm-tblgen" --dump-json -I . -I
-          "${HOTSHAPE_LLVM_ROOT}/include" dialects/hs/AllOps.td
-          | python3 dialects/hs/write_reference.py docs/hs-dialect.md
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

@@ -95,13 +95,21 @@ LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
   return success();
 }
 
-void checkFunction(func::FuncOp function) {
+/// Returns the number of its ops.
+int64_t checkFunction(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     throw Error("needs a body of one block");
   readSignature(function);
-  for (Operation &op : function.front())
-    if (!isa_and_nonnull<HsDialect>(op.getDialect()) && !isa<func::ReturnOp>(op))
-      throw Error("holds " + describe(&op) + ", which is no hs op");
+  int64_t count = 0;
+  Operation *foreign = nullptr;
+  function.getBody().walk([&](Operation *op) {
+    ++count;
+    if (!foreign && !isa_and_nonnull<HsDialect>(op->getDialect()) && !isa<func::ReturnOp>(op))
+      foreign = op;
+  });
+  if (foreign)
+    throw Error("holds " + describe(foreign) + ", which is no hs op");
+  return count;
 }
 
 /// Measures how deep submodules nest, which also finds recursion.
@@ -191,6 +199,17 @@ void setDimensions(func::FuncOp function, ArrayRef<Dimension> dimensions) {
     function->setAttr(kDimsAttr, ranges.getDictionary(function.getContext()));
 }
 
+void removeDeadOps(Operation *root) {
+  for (Region &region : root->getRegions())
+    for (Block &block : region)
+      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+        if (isOpTriviallyDead(&op))
+          op.erase();
+        else
+          removeDeadOps(&op);
+      }
+}
+
 void verifyProgram(ModuleOp module) {
   throwOnFailure(module.getContext(), [&] { return verify(module); });
   getEntry(module);
@@ -199,8 +218,7 @@ void verifyProgram(ModuleOp module) {
     auto function = dyn_cast<func::FuncOp>(op);
     if (!function)
       throw Error("a program holds only functions, but this one has " + describe(&op));
-    inFunction(function, [&] { checkFunction(function); });
-    ops += std::ssize(function.front().getOperations());
+    ops += inFunction(function, [&] { return checkFunction(function); });
   }
   if (ops > kMaxOps)
     throw Error("the program has " + std::to_string(ops) + " ops, and the limit is " +

@@ -29,6 +29,9 @@ Signature getSignature(mlir::func::FuncOp function);
 /// Writes `hs.dims`. Throws if a range is empty or does not hold a preferred size.
 void setDimensions(mlir::func::FuncOp function, llvm::ArrayRef<Dimension> dimensions);
 
+/// Erases the ops below `root` whose results nothing needs, in one sweep.
+void removeDeadOps(mlir::Operation *root);
+
 /// Runs MLIR's verifier, then the rules of a whole program. Throws the first error, with its place.
 void verifyProgram(mlir::ModuleOp module);
 

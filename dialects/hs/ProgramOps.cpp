@@ -111,6 +111,8 @@ LogicalResult RequireOp::verify() {
 
 LogicalResult SelectModuleOp::verify() {
   return reportErrors(*this, [&] {
+    if ((*this)->getParentOfType<LoopOp>())
+      throw Error("cannot be inside hs.loop");
     if (getSubmodules().empty())
       refuse("at least one submodule", "none");
     for (Type type : getType().getTypes())
@@ -120,6 +122,51 @@ LogicalResult SelectModuleOp::verify() {
 
 LogicalResult SelectModuleOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return reportErrors(*this, [&] { getCases(*this, symbols); });
+}
+
+SmallVector<Type> inferStepTypes(ValueRange carried, ValueRange stacks) {
+  if (stacks.empty())
+    refuse("a tensor to go over", "none");
+  SmallVector<Type> types(carried.getTypes());
+  for (Value stack : stacks) {
+    TensorType type = typeOf(stack), first = typeOf(stacks.front());
+    if (type.getRank() == 0)
+      refuse("an axis to go over", type.str());
+    expectEqualSizes(first.getSize(0), type.getSize(0), "first sizes", first, type);
+    types.push_back(type.withShape(type.getShape().drop_front()));
+  }
+  return types;
+}
+
+SmallVector<Type> inferLoopTypes(ValueRange carried, ValueRange stacks, ValueRange yielded) {
+  if (yielded.size() < carried.size())
+    refuse("a next value for each of the " + Twine(carried.size()) + " carried",
+           Twine(yielded.size()));
+  for (auto [value, next] : llvm::zip(carried, yielded))
+    if (value.getType() != next.getType())
+      refuse("a carried value to stay " + typeOf(value).str(), typeOf(next).str());
+  SmallVector<Type> types(carried.getTypes());
+  for (Value output : yielded.drop_front(carried.size())) {
+    SizeList shape = {typeOf(stacks.front()).getSize(0)};
+    llvm::append_range(shape, typeOf(output).getShape());
+    TensorType stacked = typeOf(output).withShape(shape);
+    stacked.check();
+    types.push_back(stacked);
+  }
+  return types;
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  return reportErrors(*this, [&] {
+    Block &body = getBody().front();
+    if (!llvm::equal(body.getArgumentTypes(), inferStepTypes(getCarried(), getStacks())))
+      throw Error("expects a body that takes the carried values, then a row of each other operand");
+    if (body.empty() || !isa<YieldOp>(body.back()))
+      throw Error("expects a body that ends in hs.yield");
+    if (!llvm::equal(getResultTypes(),
+                     inferLoopTypes(getCarried(), getStacks(), body.back().getOperands())))
+      throw Error("expects as results the carried values, then the outputs with a new first axis");
+  });
 }
 
 TensorType GetTupleElemOp::inferType() {

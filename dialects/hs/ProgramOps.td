@@ -99,3 +99,41 @@ def Hs_GetTupleElemOp : Hs_InferredOp<"get_tuple_elem"> {
   let arguments = (ins Hs_Tuple:$tuple, Hs_IntAttr:$index);
   let hasCustomAssemblyFormat = 1;
 }
+
+def Hs_LoopOp : Hs_Op<"loop", [AttrSizedOperandSegments, RecursiveMemoryEffects]> {
+  let summary = "Runs its body once per index along the first axis of some tensors";
+  let description = [{
+    The tensors after `over` have one first size, the number of steps, which may be dynamic or 0.
+    The body takes the carried values, then one row of each of those tensors, and may also use
+    values from outside. It yields the next carried values, with the same types, and then any
+    outputs. The results are the last carried values, then each output stacked along a new first
+    axis. A body holds no `hs.select_module`. The compiled loops of one call take at most 1,000,000
+    steps, each of which launches the body's kernels.
+
+    ```mlir
+    !row = !hs.tensor<[8], f32>
+    !rows = !hs.tensor<[t, 8], f32>
+    %last, %all = hs.loop carrying(%zeros) over(%x) : (!row, !rows) -> (!row, !rows) {
+    ^step(%total: !row, %row: !row):
+      %sum = hs.add %total, %row : !row
+      hs.yield %sum, %sum : !row, !row
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Hs_Tensor>:$carried, Variadic<Hs_Tensor>:$stacks);
+  let results = (outs Variadic<Hs_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat =
+      "`carrying` `` `(` $carried `)` `over` `` `(` $stacks `)` " # kAllTypes # " $body";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    SizeExpr getSteps() { return typeOf(getStacks().front()).getSize(0); }
+  }];
+}
+
+def Hs_YieldOp : Hs_Op<"yield", [Pure, Terminator, HasParent<"LoopOp">]> {
+  let summary = "Ends one step of hs.loop";
+  let description = "Its operands are the next carried values, and then the step's outputs.";
+  let arguments = (ins Variadic<Hs_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}

@@ -22,6 +22,11 @@ void expectGivenSymbols(mlir::Operation *op, llvm::ArrayRef<SizeExpr> sizes);
 /// That the result has the inferred type, which is legal, and that no check must fail.
 void checkResult(TensorOp op, TensorType inferred);
 
+/// The types of the arguments of a loop's body, and then those of the loop's results.
+llvm::SmallVector<mlir::Type> inferStepTypes(mlir::ValueRange carried, mlir::ValueRange stacks);
+llvm::SmallVector<mlir::Type> inferLoopTypes(mlir::ValueRange carried, mlir::ValueRange stacks,
+                                             mlir::ValueRange yielded);
+
 /// The fold result for a tensor of `type` with these elements: sizes or a literal's value. Null if
 /// `type` cannot hold them.
 mlir::Attribute foldToSizes(TensorType type, llvm::ArrayRef<SizeExpr> values);

@@ -36,8 +36,8 @@ void printProgram(ModuleOp module, raw_ostream &stream) {
   };
   copy->walk([&](Operation *op) {
     op->setLoc(keepName(op->getLoc()));
-    if (auto function = dyn_cast<func::FuncOp>(op))
-      for (BlockArgument argument : function.getArguments())
+    for (Region &region : op->getRegions())
+      for (BlockArgument argument : region.getArguments())
         argument.setLoc(builder.getUnknownLoc());
   });
   copy->print(stream, OpPrintingFlags().enableDebugInfo(hasNames));

@@ -29,7 +29,7 @@ SizeList getResultShape(OpResult result) {
   return TypeSwitch<Operation *, SizeList>(result.getOwner())
       .Case([](tensor::EmptyOp op) { return getSizes(op.getMixedSizes()); })
       .Case([](MaterializeOp op) { return getShape(op.getSource()); })
-      .Case<LaunchOp, SelectOp>(
+      .Case<LaunchOp, RepeatOp, SelectOp>(
           [&](auto op) { return readShape(op.getShapes()[result.getResultNumber()]); })
       .Case<ScanOp, ScatterOp>([](auto op) { return getShape(op.getInput()); })
       .Case([](TopKOp op) {
@@ -105,6 +105,8 @@ SizeList getShape(Value tensor) {
   if (auto result = dyn_cast<OpResult>(tensor))
     return getResultShape(result);
   auto argument = cast<BlockArgument>(tensor);
+  if (auto repeat = dyn_cast<RepeatOp>(argument.getOwner()->getParentOp()))
+    return readShape(repeat.getArgumentShapes()[argument.getArgNumber()]);
   auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
   return readShape(function ? function.getArgAttr(argument.getArgNumber(), kShapeAttr) : nullptr);
 }
@@ -134,6 +136,15 @@ LogicalResult TopKOp::verify() {
 }
 
 LogicalResult ScatterOp::verify() { return verifySerial(*this, getAxis()); }
+
+LogicalResult RepeatOp::verify() {
+  if (getStacks().empty() || getArgumentShapes().size() != getNumOperands() || // (C1)
+      getBody().getNumArguments() != getNumOperands() || getShapes().size() != getNumResults() ||
+      getNumResults() < getCarried().size())
+    return emitOpError(
+        "expects a stack, an argument and its shape per operand, and one shape per result");
+  return success();
+}
 
 LogicalResult SelectOp::verify() {
   if (getConditions().size() != getCases().size() || getShapes().size() != getNumResults()) // (C1)

@@ -29,6 +29,8 @@ constexpr llvm::StringLiteral kSignatureName = "signature";
 
 using hs::SizeList;
 
+/// Whether the host runs `op`, and its regions hold launches.
+inline bool isControl(mlir::Operation *op) { return mlir::isa<RepeatOp, SelectOp>(op); }
 inline bool isSerial(mlir::Operation *op) { return op->hasTrait<mlir::OpTrait::Serial>(); }
 
 /// The expression behind a `plan.size` or a constant. Throws for anything else.

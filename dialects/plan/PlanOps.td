@@ -12,10 +12,16 @@ def Plan_Dialect : Dialect {
     Below `hs`, tensors are builtin, dense and row-major, with `?` for a size that is no constant.
     `plan.size` ties such a size to the program's dimensions, and so does the attribute
     `plan.shape` on a function's argument. The declaration `@signature` keeps the entry's `hs`
-    type. After fusion `@main` holds only constants, checks, selects and launches.
+    type. After fusion `@main` holds only constants, checks, selects, repeats and launches.
 
     A kernel is a function with the attribute `plan.kernel`, the number of its size arguments. Its
     symbols are `s0`, `s1` and so on. An argument marked `plan.weight` is ready before a call starts.
+
+    `plan.scan`, `plan.top_k` and `plan.scatter` each make a kernel in which one thread or lane walks
+    along each line. So they are parallel across lines only, and one long line does not fill a GPU.
+
+    `hotshape-opt` also takes upstream linalg on tensors from `--plan-fuse-kernels` on: generic and
+    named ops whose reductions start from a `linalg.fill`.
   }];
   let dependentDialects = ["::hotshape::hs::HsDialect"];
 }
@@ -138,8 +144,27 @@ def Plan_SelectOp : Plan_Op<"select", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
-def Plan_YieldOp : Plan_Op<"yield", [Pure, Terminator, HasParent<"SelectOp">]> {
-  let summary = "The results of one case";
+def Plan_RepeatOp : Plan_Op<"repeat", [AttrSizedOperandSegments, MemoryEffects<[MemWrite]>]> {
+  let summary = "Runs its body once per row of the stacks, as hs.loop does";
+  let description = [{
+    The body works in place on the rows of the stacks, those it takes and those it gives. A row's
+    tensor lies at its start, and may leave padding that keeps the next row aligned.
+
+    (C1) There is a stack, and one shape for each argument of the body and each result.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$carried, Variadic<AnyNon0RankedTensor>:$stacks,
+                       Plan_ShapesAttr:$argument_shapes, Plan_ShapesAttr:$shapes);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `carrying` `` `(` $carried `)` `over` `` `(` $stacks `)` `arguments` $argument_shapes
+    `shapes` $shapes attr-dict `:` functional-type(operands, results) $body
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_YieldOp : Plan_Op<"yield", [Pure, Terminator, ParentOneOf<["RepeatOp", "SelectOp"]>]> {
+  let summary = "The results of one case or step";
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

@@ -5,6 +5,8 @@
 #include "import/emit/KnownValues.h"
 #include "reference/Evaluator.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace hotshape::onnx {
 namespace {
 
@@ -109,7 +111,8 @@ Value Emitter::adopt(mlir::Value ir) {
 
 mlir::Value Emitter::foldConstant(mlir::Value ir) {
   mlir::Operation *op = ir.getDefiningOp();
-  if (!op || mlir::isa<hs::LiteralOp, hs::SizesOp>(op) || !hasAtMost(ir, hs::kMaxKnownSizes))
+  if (!op || mlir::isa<hs::LiteralOp, hs::SizesOp, hs::LoopOp>(op) ||
+      !hasAtMost(ir, hs::kMaxKnownSizes))
     return ir;
   std::vector<Tensor> operands;
   for (mlir::Value operand : op->getOperands()) {
@@ -127,7 +130,11 @@ mlir::Value Emitter::foldConstant(mlir::Value ir) {
 }
 
 Value Emitter::literal(const Tensor &tensor) {
-  return adopt(hs::createLiteral(builder_, location_, tensor));
+  // An initializer that a loop's body is the first to read may be read again after the loop.
+  mlir::OpBuilder outside = builder_;
+  while (auto loop = mlir::dyn_cast_or_null<hs::LoopOp>(outside.getInsertionBlock()->getParentOp()))
+    outside.setInsertionPoint(loop);
+  return adopt(hs::createLiteral(outside, location_, tensor));
 }
 
 Value Emitter::scalar(ElementType type, double value) {
@@ -144,6 +151,27 @@ Value Emitter::size(const SizeExpr &size) {
 
 Value Emitter::iota(const SizeExpr &length, ElementType type) {
   return create<hs::IotaOp>(hs::getTensorType(builder_.getContext(), {length}, type), int64_t{0});
+}
+
+Values Emitter::loop(const Values &carried, const Values &stacks,
+                     llvm::function_ref<Values(const Values &)> step) {
+  auto unwrap = [](const Values &values) {
+    return llvm::map_to_vector<6>(values, [](Value value) {
+      value.tensorType();
+      return value.ir();
+    });
+  };
+  auto wrap = [&](mlir::ValueRange range) {
+    Values values;
+    for (mlir::Value ir : range)
+      values.emplace_back(*this, ir);
+    return values;
+  };
+  // The body may run no step, so what it requires must be required again afterwards.
+  llvm::SaveAndRestore requirements(required_);
+  return wrap(
+      hs::createLoop(builder_, location_, unwrap(carried), unwrap(stacks),
+                     [&](mlir::ValueRange arguments) { return unwrap(step(wrap(arguments))); }));
 }
 
 // A sequence exists only during the import: the op that stands for it is never used.

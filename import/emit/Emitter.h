@@ -92,6 +92,10 @@ public:
   Value size(const SizeExpr &size);
   /// 0, 1, 2...
   Value iota(const SizeExpr &length, ElementType type = ElementType::I64);
+  /// An `hs.loop`. `step` takes the carried values and then the rows. It gives the next carried
+  /// values and then the outputs, which come back stacked.
+  Values loop(const Values &carried, const Values &stacks,
+              llvm::function_ref<Values(const Values &)> step);
   Value sequence(const Values &items);
   /// Throws if the value is no sequence.
   Values itemsOf(Value sequence);

@@ -63,6 +63,10 @@ std::vector<unsigned> findDecidingInputs(Value value) {
     mlir::Value tensor = reached[next];
     if (tensor.getDefiningOp<hs::LiteralOp>())
       continue;
+    if (tensor.getDefiningOp<hs::LoopOp>() ||
+        (!tensor.getDefiningOp() &&
+         mlir::isa_and_nonnull<hs::LoopOp>(tensor.getParentBlock()->getParentOp())))
+      return {};
     if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor)) {
       // A list of integers whose length the model leaves open is taken to be a shape.
       hs::TensorType type = hs::typeOf(argument);

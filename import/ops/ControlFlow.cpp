@@ -1,4 +1,4 @@
-// Branches and loops, which are resolved during the import.
+// Branches and loops. A `Loop` with a constant trip count is unrolled, so its shapes may change.
 #include "import/ops/ControlFlow.h"
 
 #include "import/Converter.h"
@@ -50,11 +50,32 @@ struct Unrolled {
   }
 };
 
+/// A `Loop` that always takes all its steps, and whose carried values keep their shapes.
+Values loopOver(const Call &call, const SizeExpr &steps) {
+  Emitter &emitter = call.emitter();
+  auto checkGoesOn = [&](Value condition) {
+    check(!call.optional(1) || knownInt(condition, "condition") != 0,
+          "its condition must stay true");
+  };
+  checkGoesOn(call.optional(1));
+  Values carried = llvm::ArrayRef(call.inputs()).drop_front(2);
+  return emitter.loop(carried, {emitter.iota(max(steps, 0))}, [&](const Values &given) {
+    Values arguments = {given.back(), emitter.scalar(ElementType::Bool, 1)};
+    arguments.insert(arguments.end(), given.begin(), given.end() - 1);
+    Values results = call.expand(call.graph("body"), arguments);
+    checkGoesOn(results.front());
+    return Values(results.begin() + 1, results.end());
+  });
+}
+
 Values convertLoop(const Call &call) {
   const Graph &body = call.graph("body");
   check(call.inputs().size() >= 2 && !body.outputs.empty(),
         "its body or its inputs are incomplete");
   Emitter &emitter = call.emitter();
+  std::optional<Sizes> trips = call.optional(0) ? sizesOf(call.input(0)) : std::nullopt;
+  if (trips && trips->size() == 1 && !trips->front().isConstant())
+    return loopOver(call, trips->front());
   int64_t limit = std::numeric_limits<int64_t>::max();
   if (call.optional(0))
     limit = knownInt(call.input(0), "trip count");
@@ -96,19 +117,15 @@ Values scan(const Call &call, llvm::ArrayRef<Value> inputs) {
         entry("scan_input_directions", index) != 0 || entry("directions", index) != 0;
     sources.push_back(isBackwards ? reverse(source, 0) : source);
   }
-  Unrolled loop(inputs.drop_back(count), body.outputs.size());
-  for (int64_t step : llvm::seq(stepsToUnroll(sources.front().size(0)))) {
-    Values arguments = loop.carried;
-    for (Value source : sources)
-      arguments.push_back(pick(source, 0, step));
-    loop.record(call.expand(body, arguments));
-  }
-  for (auto [index, steps] : llvm::enumerate(loop.scanned)) {
+  Values carried = inputs.drop_back(count);
+  auto step = [&](const Values &arguments) { return call.expand(body, arguments); };
+  Values results = call.emitter().loop(carried, sources, step);
+  for (auto [index, stack] : llvm::enumerate(llvm::drop_begin(results, carried.size()))) {
     if (entry("scan_output_directions", index) != 0)
-      std::ranges::reverse(steps);
-    loop.carried.push_back(stack(steps, entry("scan_output_axes", index)));
+      stack = reverse(stack, 0);
+    stack = moveAxis(stack, 0, entry("scan_output_axes", index));
   }
-  return loop.carried;
+  return results;
 }
 
 /// Opset 8 scans each entry of a leading batch axis on its own.

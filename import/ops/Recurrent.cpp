@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over time.
+// Recurrent layers.
 #include "import/Converter.h"
 #include "import/ops/Activations.h"
 #include "import/ops/Attention.h"
@@ -89,23 +89,32 @@ std::vector<Activate> readActivations(const Call &call, const Layer &layer, int6
 }
 
 /// Gives the output at every time, then the last states.
-Values unroll(const Layer &layer, const Cell &cell, Value inputs, Values states, bool isBackwards) {
-  Values outputs(stepsToUnroll(inputs.size(0)));
+Values recur(const Layer &layer, const Cell &cell, Value inputs, const Values &first,
+             bool isBackwards) {
+  Emitter &emitter = cell.call.emitter();
   Value lengths = cell.call.optional(Lengths);
-  for (int64_t step = 0; step < std::ssize(outputs); ++step) {
-    int64_t time = isBackwards ? std::ssize(outputs) - 1 - step : step;
-    Values next = layer.step(cell, pick(inputs, 0, time), states);
-    outputs[time] = next.front();
+  auto inOrder = [&](Value stack) { return isBackwards ? reverse(stack, 0) : stack; };
+  Values stacks = {inOrder(inputs)};
+  if (lengths)
+    stacks.push_back(inOrder(emitter.iota(inputs.size(0), lengths.type())));
+  Values results = emitter.loop(first, stacks, [&](const Values &arguments) {
+    Values states = llvm::ArrayRef(arguments).take_front(first.size());
+    Values next = layer.step(cell, arguments[first.size()], states);
+    Value output = next.front();
     if (lengths) {
-      Value isLive = unsqueeze(lengths, {1}) > time;
-      outputs[time] = where(isLive, next.front(), 0);
+      Value isLive = unsqueeze(lengths, {1}) > arguments.back();
+      output = where(isLive, output, 0);
       for (auto [state, previous] : llvm::zip(next, states))
         state = where(isLive, state, previous);
     }
-    states = next;
-  }
-  states.insert(states.begin(), stack(outputs, 0));
-  return states;
+    for (auto [state, previous] : llvm::zip(next, states))
+      state = conform(state, previous.shape());
+    next.push_back(output);
+    return next;
+  });
+  results.back() = inOrder(results.back());
+  std::ranges::rotate(results, results.end() - 1);
+  return results;
 }
 
 Values convertLayer(const Call &call, const Layer &layer) {
@@ -133,7 +142,7 @@ Values convertLayer(const Call &call, const Layer &layer) {
       states.push_back(given ? conform(own(timeFirst(given)), shape) : filled(x, shape, 0));
     }
     Value inputs = matmul(x, transpose(own(call.input(Weights)), {1, 0})) + biases[0];
-    Values results = unroll(layer, cell, inputs, states, way == "reverse" || direction == 1);
+    Values results = recur(layer, cell, inputs, states, way == "reverse" || direction == 1);
     for (auto [part, result] : llvm::zip(parts, results))
       part.push_back(result);
   }

@@ -41,6 +41,9 @@ private:
     mlir::Operation *user = use.getOwner();
     if (auto select = mlir::dyn_cast<hs::SelectModuleOp>(user))
       return enterSubmodules(select, use.getOperandNumber(), carrier);
+    if (auto loop = mlir::dyn_cast<hs::LoopOp>(user))
+      return visit(
+          {loop.getBody().getArgument(use.getOperandNumber()), carrier.sizes, carrier.changed});
     if (!mlir::isa<hs::TensorOp>(user))
       return;
     bool isGather = mlir::isa<hs::GatherOp, hs::GatherElementsOp>(user);
@@ -87,9 +90,11 @@ std::vector<OpInfo> Program::ops() const {
     OpInfo info{.op = op.getName().getStringRef().str(),
                 .description = hs::describe(&op),
                 .givesTensor = mlir::isa<hs::TensorOp>(op)};
-    for (mlir::Value operand : op.getOperands())
-      if (mlir::Operation *source = operand.getDefiningOp())
-        info.operands.push_back(positions[source]);
+    op.walk([&](mlir::Operation *user) { // A loop's body may use values from outside.
+      for (mlir::Value operand : user->getOperands())
+        if (auto source = positions.find(operand.getDefiningOp()); source != positions.end())
+          info.operands.push_back(source->second);
+    });
     positions[&op] = ops.size();
     ops.push_back(std::move(info));
   }

@@ -37,6 +37,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Launch, kernel, buffers, readCount, siz
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Check, condition, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Select::Case, conditions, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Select, cases, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Alias, buffer, target, stride, alternates)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan::Repeat, count, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, signature, kernels, buffers, prepare, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResourceUse, vectorRegisters, scalarRegisters, spilledRegisters,
                                    scratchBytes)
@@ -155,6 +157,10 @@ void nlohmann::adl_serializer<hotshape::Plan::Step>::from_json(const json &in,
     step = in.at(1).get<Plan::Launch>();
   else if (in.at(0) == 1)
     step = in.at(1).get<Plan::Check>();
-  else
+  else if (in.at(0) == 2)
     step = in.at(1).get<Plan::Select>();
+  else if (in.at(0) == 3)
+    step = in.at(1).get<Plan::Alias>();
+  else
+    step = in.at(1).get<Plan::Repeat>();
 }

@@ -8,6 +8,7 @@
 #include "passes/fusion/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -76,6 +77,29 @@ StringRef describeKind(const Group &group) {
   return isProduct(*anchor) ? "contract" : "reduce";
 }
 
+/// Brings upstream linalg into the form that the lowering of hs gives, and refuses any other op.
+void admit(func::FuncOp entry) {
+  IRRewriter rewriter(entry.getContext());
+  SmallVector<Operation *> ops;
+  entry.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    return plan::isControl(op) ? WalkResult::advance() : WalkResult::skip();
+  });
+  for (Operation *op : ops) {
+    rewriter.setInsertionPoint(op);
+    auto constant = dyn_cast<arith::ConstantOp>(op);
+    if (auto weights = constant ? dyn_cast<ElementsAttr>(constant.getValue()) : nullptr)
+      rewriter.replaceOpWithNewOp<plan::ConstantOp>(op, constant.getType(), weights);
+    else if (computesTensor(op) || isa_and_nonnull<plan::PlanDialect>(op->getDialect()) ||
+             isa<arith::ConstantOp, func::ReturnOp, linalg::FillOp, tensor::EmptyOp,
+                 tensor::FromElementsOp>(op))
+      continue;
+    else if (!isa<linalg::LinalgOp>(op) ||
+             failed(linalg::generalizeNamedOp(rewriter, cast<linalg::LinalgOp>(op))))
+      throw Error(hs::describe(op) + " is no op that a kernel can hold");
+  }
+}
+
 class Outliner {
 public:
   explicit Outliner(ModuleOp module) : module_(module), builder_(module.getContext()) {}
@@ -84,11 +108,11 @@ public:
     std::vector<Group> groups = formGroups(block);
     SmallVector<Operation *> old;
     for (Operation &op : block.without_terminator())
-      if (!isa<plan::ConstantOp, plan::CheckOp, plan::SelectOp>(op))
+      if (!isa<plan::ConstantOp, plan::CheckOp>(op) && !plan::isControl(&op))
         old.push_back(&op);
     IRMapping results;
     for (const Group &group : groups) {
-      if (isa<plan::SelectOp>(group.ops.front()))
+      if (plan::isControl(group.ops.front()))
         group.ops.front()->moveBefore(block.getTerminator());
       else
         results.map(group.outputs, launch(group, block, results).getResults());
@@ -102,8 +126,8 @@ public:
         throw Error(hs::describe(op) + " is no op that a kernel can hold");
       op->erase();
     }
-    for (auto select : block.getOps<plan::SelectOp>())
-      for (Region &region : select.getCases())
+    for (Operation &control : block)
+      for (Region &region : control.getRegions())
         fuse(region.front());
   }
 
@@ -196,6 +220,7 @@ struct FuseKernelsPass : impl::FuseKernelsBase<FuseKernelsPass> {
           func::FuncOp entry = hs::getEntry(module);
           if (entry.isExternal() || !entry.getBody().hasOneBlock())
             throw Error("@main must have one block");
+          admit(entry);
           Outliner(module).fuse(entry.front());
         })))
       signalPassFailure();

@@ -46,7 +46,7 @@ struct Cluster {
 };
 
 /// Whether `op` reads its operands from memory, and nothing joins it.
-bool standsAlone(Operation *op) { return isa<plan::SelectOp>(op) || plan::isSerial(op); }
+bool standsAlone(Operation *op) { return plan::isControl(op) || plan::isSerial(op); }
 
 SmallVector<Value> tensorsReadBy(Operation *op) {
   SetVector<Value> values;
@@ -123,7 +123,7 @@ class Grouper {
 public:
   explicit Grouper(Block &block) {
     for (Operation &op : block)
-      if (computesTensor(&op) || isa<plan::SelectOp>(op))
+      if (computesTensor(&op) || plan::isControl(&op))
         describe(&op);
     for (Value result : block.getTerminator()->getOperands())
       if (int index = stepOf(result); index != kNone)
@@ -132,7 +132,7 @@ public:
 
   std::vector<Group> run() {
     for (Step &step : llvm::reverse(steps_)) {
-      step.isLive = step.isLive || isa<plan::SelectOp>(step.op);
+      step.isLive = step.isLive || plan::isControl(step.op);
       for (int source : step.sources)
         steps_[source].isLive = steps_[source].isLive || step.isLive;
     }

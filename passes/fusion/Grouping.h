@@ -5,7 +5,7 @@
 
 namespace hotshape {
 
-/// The ops of one kernel, or a lone `plan.select`.
+/// The ops of one kernel, or a lone `plan.select` or `plan.repeat`.
 struct Group {
   /// In the block's order. A view or a cheap op may be in several groups.
   llvm::SmallVector<mlir::Operation *> ops;

@@ -32,7 +32,7 @@ std::optional<Projection> matchProjection(Operation *op) {
       hs::typeOf(projection.weights).getShape() != dot.getRhs().getType().getShape().take_back(2))
     return std::nullopt;
   Operation *sum = *dot->user_begin();
-  if (!dot->hasOneUse() || !isa<hs::ElementwiseOp>(sum) ||
+  if (!dot->hasOneUse() || sum->getBlock() != dot->getBlock() || !isa<hs::ElementwiseOp>(sum) ||
       !producedBy(sum->getResult(0), Kind::Add))
     return projection;
   Value bias = skipBroadcast(sum->getOperand(sum->getOperand(0) == dot.getResult() ? 1 : 0));

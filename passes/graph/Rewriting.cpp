@@ -1,6 +1,7 @@
 #include "passes/graph/Rewriting.h"
 
 #include "dialects/hs/Checks.h"
+#include "dialects/hs/Program.h"
 
 using namespace mlir;
 
@@ -17,14 +18,6 @@ Value tryRewrite(Operation *op, Rewrite rewrite) {
   }
 }
 
-void removeDeadOps(ModuleOp module) {
-  for (auto function : module.getOps<func::FuncOp>())
-    for (Block &block : function)
-      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-        if (isOpTriviallyDead(&op))
-          op.erase();
-}
-
 } // namespace
 
 void rewriteOps(ModuleOp module, Rewrite rewrite) {
@@ -33,7 +26,7 @@ void rewriteOps(ModuleOp module, Rewrite rewrite) {
   for (Operation *op : ops)
     if (Value replacement = op->use_empty() ? Value() : tryRewrite(op, rewrite))
       op->getResult(0).replaceAllUsesWith(replacement);
-  removeDeadOps(module);
+  hs::removeDeadOps(module);
 }
 
 Operation *producedBy(Value value, Kind kind) {

@@ -35,7 +35,11 @@ public:
       SizeList shape = shapeOf(argument);
       values_[argument] = shape == laid.shape ? laid : reshaped(laid, shape);
     }
-    for (Operation &op : function.front().without_terminator()) {
+    return lowerBlock(function.front());
+  }
+
+  SmallVector<Laid> lowerBlock(Block &block) {
+    for (Operation &op : block.without_terminator()) {
       if (++opCount_ > hs::kMaxOps)
         throw Error("with its submodules inlined, the program has more than " +
                     std::to_string(hs::kMaxOps) + " ops");
@@ -43,12 +47,14 @@ public:
       emitChecks(hs::getCallTimeChecks(&op));
       if (auto select = dyn_cast<hs::SelectModuleOp>(op))
         tuples_[select] = lowerSelect(select);
+      else if (auto loop = dyn_cast<hs::LoopOp>(op))
+        lowerLoop(loop);
       else if (auto element = dyn_cast<hs::GetTupleElemOp>(op))
         define(element, tuples_[element.getTuple()][element.getIndex()]);
       else if (!isa<hs::RequireOp>(op))
         define(&op, lowerOp(&op));
     }
-    return operandsOf(function.front().getTerminator());
+    return operandsOf(block.getTerminator());
   }
 
   /// Row-major tensors, each computed in the current block and for nothing else.
@@ -58,7 +64,8 @@ public:
       AxisOrder order = rowMajor(result.shape.size());
       Laid dense = b.arrange(result, order);
       Operation *source = dense.tensor.getDefiningOp();
-      if (!source || isa<plan::ConstantOp, plan::SelectOp, plan::MaterializeOp>(source) ||
+      if (!source || plan::isControl(source) ||
+          isa<plan::ConstantOp, plan::MaterializeOp>(source) ||
           source->getBlock() != b.getInsertionBlock() || llvm::is_contained(tensors, dense.tensor))
         dense = b.copy(dense, order);
       tensors.push_back(dense.tensor);
@@ -118,6 +125,20 @@ private:
         });
   }
 
+  void lowerLoop(hs::LoopOp op) {
+    Block &body = op.getBody().front();
+    auto types = llvm::map_to_vector(op.getResults(),
+                                     [&](Value x) { return hs::typeOf(x).withShape(shapeOf(x)); });
+    auto results = buildRepeat(
+        b_, operandsOf(op), op.getCarried().size(), types, [&](ArrayRef<Laid> arguments) {
+          for (auto [argument, laid] : llvm::zip(body.getArguments(), arguments))
+            values_[argument] = laid;
+          return ownResults(b_, lowerBlock(body));
+        });
+    for (auto [result, laid] : llvm::zip(op.getResults(), results))
+      values_[result] = laid;
+  }
+
   SmallVector<Laid> lowerSelect(hs::SelectModuleOp op) {
     std::vector<hs::SubmoduleCase> cases = hs::getCases(op, symbols_);
     SmallVector<Attribute> conditions, shapes;
@@ -160,6 +181,9 @@ private:
 
 void lowerModule(ModuleOp module, const Chip &chip) {
   func::FuncOp entry = hs::getEntry(module);
+  if (llvm::any_of(entry.getResultTypes(), llvm::IsaPred<RankedTensorType>))
+    return; // The input is linalg already.
+  hs::verifyProgram(module);
   LinalgBuilder b(entry.getLoc(), chip);
   OwningOpRef<func::FuncOp> lowered = entry.cloneWithoutRegions();
   b.createBlock(&lowered->getBody());

@@ -61,6 +61,14 @@ Laid lower(hs::ScanOp op, const OpContext &context);
 Laid lower(hs::TopKOp op, const OpContext &context);
 Laid lower(hs::ScatterOp op, const OpContext &context);
 
+// LowerLoops.cpp
+/// The first `carried` of the operands and results are carried, and the others are stacks. `step`
+/// builds the body, and gives row-major tensors of its own.
+llvm::SmallVector<Laid> buildRepeat(
+    LinalgBuilder &builder, llvm::ArrayRef<Laid> operands, size_t carried,
+    llvm::ArrayRef<hs::TensorType> results,
+    llvm::function_ref<llvm::SmallVector<mlir::Value>(llvm::ArrayRef<Laid> arguments)> step);
+
 // LowerProducts.cpp
 Laid lower(hs::DotOp op, const OpContext &context);
 Laid lower(hs::ConvolutionOp op, const OpContext &context);

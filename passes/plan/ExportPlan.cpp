@@ -14,9 +14,10 @@ namespace {
 
 using BufferKind = Plan::Buffer::Kind;
 
-SizeExpr bytesOf(Value tensor) {
+SizeExpr bytesOf(Value tensor, size_t firstAxis = 0) {
   ElementType type = *hs::toElementType(getElementTypeOrSelf(tensor));
-  return product(plan::getShape(tensor)) * static_cast<int64_t>(byteSize(type));
+  return product(ArrayRef<SizeExpr>(plan::getShape(tensor)).drop_front(firstAxis)) *
+         static_cast<int64_t>(byteSize(type));
 }
 
 bool onlyPads(func::FuncOp kernel) {
@@ -69,6 +70,8 @@ private:
         steps.emplace_back(Plan::Check{check.getCondition(), check.getMessage().str()});
       else if (auto select = dyn_cast<plan::SelectOp>(op))
         steps.emplace_back(exportSelect(select));
+      else if (auto repeat = dyn_cast<plan::RepeatOp>(op))
+        exportRepeat(repeat, steps);
       else if (auto launch = dyn_cast<plan::LaunchOp>(op))
         exportLaunch(launch, steps);
     }
@@ -90,6 +93,39 @@ private:
       option.steps = exportBlock(region.front());
     }
     return select;
+  }
+
+  /// A carried value is written to two slots in turn, and rows are used where they lie.
+  void exportRepeat(plan::RepeatOp op, std::vector<Plan::Step> &steps) {
+    constexpr int64_t kSlotAlignment = 64;
+    Block &body = op.getBody().front();
+    size_t carried = op.getCarried().size();
+    ValueRange yielded = body.getTerminator()->getOperands();
+    Plan::Repeat repeat{plan::getShape(op.getStacks().front()).front()};
+    std::vector<Plan::Step> handOver;
+    for (auto [initial, argument, value, result] :
+         llvm::zip(op.getCarried(), body.getArguments(), yielded, op.getResults())) {
+      int current = assign(argument, BufferKind::Temporary),
+          next = assign(value, BufferKind::Temporary);
+      SizeExpr slot = ceilDiv(bytesOf(value), kSlotAlignment) * kSlotAlignment;
+      buffers_[result] = current;
+      steps.emplace_back(Plan::Alias{current, bufferOf(initial)});
+      repeat.steps.emplace_back(
+          Plan::Alias{next, static_cast<int>(plan_.buffers.size()), slot, true});
+      plan_.buffers.push_back({BufferKind::Temporary, 0, 2 * slot});
+      handOver.emplace_back(Plan::Alias{current, next});
+    }
+    auto pointToRow = [&](Value row, Value stack, int buffer) {
+      repeat.steps.emplace_back(
+          Plan::Alias{assign(row, BufferKind::Temporary), buffer, bytesOf(stack, 1)});
+    };
+    for (auto [row, stack] : llvm::zip(body.getArguments().drop_front(carried), op.getStacks()))
+      pointToRow(row, stack, bufferOf(stack));
+    for (auto [row, stack] : llvm::drop_begin(llvm::zip(yielded, op.getResults()), carried))
+      pointToRow(row, stack, assign(stack, BufferKind::Temporary));
+    llvm::append_range(repeat.steps, exportBlock(body));
+    llvm::append_range(repeat.steps, handOver);
+    steps.emplace_back(std::move(repeat));
   }
 
   void exportLaunch(plan::LaunchOp op, std::vector<Plan::Step> &steps) {

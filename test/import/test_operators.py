@@ -6,7 +6,6 @@ import math
 import numpy as np
 import pytest
 from graphs import check_against_onnxruntime, floats, inputs_for, parse
-from runner import RefusedError
 
 SIZES = [{"b": 1, "n": 5, "m": 8}, {"b": 3, "n": 12, "m": 7}]
 IMAGE = "(float[b, 4, n, m] x) => (y)"
@@ -77,6 +76,19 @@ GRAPHS = {
     "loop": """(float[b, n] x) => (y, all) { y, all = Loop(three, yes, x) <body = step
         (int64 i, bool go, float[b, n] v) => (bool more, float[b, n] next, float[b, n] seen) {
             more = Less(i, one) next = Mul(v, x) seen = Neg(v) }> }""",
+    "lstm of any length": f"""(float[n, b, 3] x) => (y, h, c) {{
+        y, h, c = LSTM<{BOTH_WAYS}>(x, w4, r4, b4) }}""",
+    "loop of any length": """(float[n, 16] x) => (y, all) { shape = Shape<end = 1>(x)
+        trips = Squeeze(shape) first = ReduceMax<keepdims = 0>(x)
+        last, all = Loop(trips, yes, first) <body = step
+            (int64 i, bool go, float v) => (bool more, float next, float[16] seen) {
+                more = Identity(go) picked = Gather(x, i) seen = Mul(picked, row)
+                top = ReduceMean<keepdims = 0>(seen) next = Add(v, top) }>
+        y = Mul(last, row) }""",
+    "scan of any length": """(float[b, n, 16] x) => (y, all) { y, all = Scan<num_scan_inputs = 1,
+        scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [2], body = step
+            (float[16] v, float[b, 16] item) => (float[16] next, float[b, 16] seen) {
+                next = Tanh(v) seen = Mul(item, v) }>(row, x) }""",
     "sequence": f"""{IMAGE} {{ parts = SplitToSequence<axis = 1, keepdims = 0>(x)
         last = SequenceAt(parts, three) fewer = SequenceErase(parts, one)
         more = SequenceInsert(fewer, last, one)
@@ -124,13 +136,6 @@ def test_agrees_with_onnxruntime(runner, target, name):
     model = parse(graph, opset, LEAK if "Leak<" in graph else "", **WEIGHTS)
     for sizes in SIZES if target == "ref" else SIZES[-1:]:
         check_against_onnxruntime(runner, model, inputs_for(model, sizes), target)
-
-
-def test_a_dynamic_number_of_steps_is_refused(runner):
-    model = parse(f"(float[t, 1, 3] x) => (y) {{ y = RNN<{BOTH_WAYS}>(x, w1, r1) }}", **WEIGHTS)
-    with pytest.raises(RefusedError, match="its number of steps, t, must be fixed"):
-        runner.text(model)
-    assert "[7, 2, 1, 2]" in runner.text(model, shapes={"x": [7, 1, 3]})
 
 
 @pytest.mark.parametrize(("tokens", "past"), [(5, 0), (1, 6)])

@@ -549,3 +549,47 @@ func.func @main(%x: !hs.tensor<[n, 8], f32>, %i: !hs.tensor<[1, 1], i64>, %u: !h
   %y = hs.scatter %x, %i, %u along 0 : (!hs.tensor<[n, 8], f32>, !hs.tensor<[1, 1], i64>, !hs.tensor<[1, 1], f32>) -> !hs.tensor<[n, 8], f32>
   return
 }
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>, %r: !hs.tensor<[8], f32>) {
+  // expected-error @+1 {{expects a tensor to go over}}
+  %y = hs.loop carrying(%r) over() : (!hs.tensor<[8], f32>) -> !hs.tensor<[8], f32> {
+  ^step(%a: !hs.tensor<[8], f32>):
+    hs.yield %a : !hs.tensor<[8], f32>
+  }
+  return
+}
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>, %r: !hs.tensor<[8], f32>) {
+  // expected-error @+1 {{expects a body that takes the carried values}}
+  %y = hs.loop carrying(%r) over(%x) : (!hs.tensor<[8], f32>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[8], f32> {
+  ^step(%a: !hs.tensor<[8], f32>):
+    hs.yield %a : !hs.tensor<[8], f32>
+  }
+  return
+}
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>, %r: !hs.tensor<[8], f32>) {
+  // expected-error @+1 {{expects a carried value to stay f32[8], but got f32[n, 8]}}
+  %y = hs.loop carrying(%r) over(%x) : (!hs.tensor<[8], f32>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[8], f32> {
+  ^step(%a: !hs.tensor<[8], f32>, %b: !hs.tensor<[8], f32>):
+    hs.yield %x : !hs.tensor<[n, 8], f32>
+  }
+  return
+}
+
+// -----
+
+func.func @main(%x: !hs.tensor<[n, 8], f32>, %r: !hs.tensor<[8], f32>) {
+  // expected-error @+1 {{expects as results the carried values}}
+  %y = hs.loop carrying(%r) over(%x) : (!hs.tensor<[8], f32>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[8], f32> {
+  ^step(%a: !hs.tensor<[8], f32>, %b: !hs.tensor<[8], f32>):
+    hs.yield %a, %b : !hs.tensor<[8], f32>, !hs.tensor<[8], f32>
+  }
+  return
+}

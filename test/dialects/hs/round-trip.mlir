@@ -85,6 +85,11 @@ func.func @every_op(%x: !hs.tensor<[n, 8], f32>, %signal: !hs.tensor<[n, 4, t], 
   %30 = hs.top_k <t> of %x along 0 smallest : !hs.tensor<[n, 8], f32> -> !hs.tensor<[t, 8], i64>
   // CHECK-NEXT: %31 = hs.scatter %arg0, %3, %0 along 0 by max : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], i64>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[n, 8], f32>
   %31 = hs.scatter %x, %3, %0 along 0 by max : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], i64>, !hs.tensor<[n, 8], f32>) -> !hs.tensor<[n, 8], f32>
+  // CHECK-NEXT: hs.loop carrying(%0) over(%arg0) : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], f32>) -> (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], f32>) {
+  %32:2 = hs.loop carrying(%0) over(%x) : (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], f32>) -> (!hs.tensor<[n, 8], f32>, !hs.tensor<[n, 8], f32>) {
+  ^step(%carried: !hs.tensor<[n, 8], f32>, %row: !hs.tensor<[8], f32>):
+    hs.yield %carried, %row : !hs.tensor<[n, 8], f32>, !hs.tensor<[8], f32>
+  }
   return
 }
 
