@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import gpu_workloads
+import migraphx_peer
 import numpy as np
 import torch
 from command import Array, CommandError, check_agreement, run_on
@@ -105,17 +106,19 @@ def measure(work: Workload, arguments: argparse.Namespace) -> Row:
     tensors = work.make_inputs()
     inputs = [work.prepare(tensor) for tensor in tensors.values()]
     flags = ["--target", "hip" if torch.version.hip else "cuda", "--seconds", arguments.seconds]
+    model = work.write_model(arguments.folder)
+    arrays = {name: to_numpy(tensor) for name, tensor in tensors.items()}
     report, outputs = run_on(
-        "bench",
-        work.write_model(arguments.folder),
-        {name: to_numpy(tensor) for name, tensor in tensors.items()},
-        flags + ["--profile"] * bool(arguments.reports),
+        "bench", model, arrays, flags + ["--profile"] * bool(arguments.reports)
     )
     if arguments.reports:
         print(json.dumps({"work": work.name, **report}), file=arguments.reports, flush=True)
     check(next(iter(outputs.values())), work.peer(*inputs))
     ours = report["runs"][0]["median_us" if work.is_model else "device_us"]
-    return Row(work.name, ours, time_peers(work, inputs, arguments), work.flops)
+    peers = time_peers(work, inputs, arguments)
+    if work.is_model and torch.version.hip and (driver := migraphx_peer.find_driver()):
+        peers["MIGraphX"] = migraphx_peer.time_model(driver, model, arrays)
+    return Row(work.name, ours, peers, work.flops)
 
 
 def measure_suite(suite: str, arguments: argparse.Namespace, failures: list[str]) -> Iterator[Row]:

@@ -16,6 +16,7 @@ config.suffixes = [".mlir", ".test"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "test" / "lit")
+config.substitutions.append(("%simulated_rocm", str(build / "test" / "simulated-rocm")))
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), str(llvm / "bin"), os.environ["PATH"]]
 )

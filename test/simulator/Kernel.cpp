@@ -29,14 +29,20 @@ public:
 
   void run() {
     LoopInfo loops{DominatorTree(kernel_)};
+    SmallPtrSet<Loop *, 2> mainLoops;
+    for (Function &callee : *kernel_.getParent())
+      if (MatrixUnit::fromIntrinsic(callee.getName(), chip_.name))
+        for (User *user : callee.users())
+          if (Loop *loop = loops.getLoopFor(cast<Instruction>(user)->getParent()))
+            mainLoops.insert(loop);
     ModuleSlotTracker numbering(kernel_.getParent());
     std::vector<std::pair<Instruction *, Site *>> work;
     for (BasicBlock *block : ReversePostOrderTraversal<Function *>(&kernel_)) {
+      bool isInMainLoop = any_of(mainLoops, [&](Loop *loop) { return loop->contains(block); });
       for (Instruction &instruction : *block) {
         if (!isa<LoadInst, StoreInst, AtomicRMWInst, FenceInst, CallInst>(instruction))
           continue;
-        Site &site = sites_.emplace_back(
-            Site{static_cast<int>(work.size()), "", loops.getLoopFor(block) != nullptr});
+        Site &site = sites_.emplace_back(Site{static_cast<int>(work.size()), "", isInMainLoop});
         raw_string_ostream text(site.text);
         instruction.print(text, numbering);
         work.emplace_back(&instruction, &site);
@@ -224,7 +230,8 @@ Counts Kernel::run(const Launch &launch, GlobalMemory memory) const {
   Counts counts;
   // Backwards, so that code which counts on the order of blocks goes wrong.
   for (int64_t block = launch.blocks - 1; block >= 0; --block)
-    runBlock(code_->kernel(), chip_, launch, block, memory, block == 0 ? &counts : nullptr);
+    runBlock(code_->kernel(), chip_, launch, block, memory,
+             block == 0 && launch.counts ? &counts : nullptr);
   return counts;
 }
 

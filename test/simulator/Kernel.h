@@ -18,7 +18,8 @@ struct Site {
   /// Its place in the kernel.
   int order = 0;
   std::string text;
-  bool isInLoop = false;
+  /// Whether it is in a loop with a matrix instruction.
+  bool isInMainLoop = false;
   /// Of a memory access.
   bool isShared = false;
   size_t bytes = 0, alignment = 1;
@@ -31,17 +32,19 @@ struct Launch {
   size_t sharedBytes = 0;
   /// One 8-byte slot for each parameter.
   std::vector<uint64_t> arguments;
+  /// Whether to gather `Counts`, which takes time.
+  bool counts = true;
 };
 
-/// What the first block did inside loops and outside them.
+/// What the first block did in the loops that hold matrix instructions, and elsewhere.
 struct Counts {
   struct Part {
     int64_t matrixInstructions = 0;
     BankCycles reads, writes;
   };
-  Part inLoops, outsideLoops;
+  Part mainLoop, elsewhere;
 
-  Part &at(const Site &site) { return site.isInLoop ? inLoops : outsideLoops; }
+  Part &at(const Site &site) { return site.isInMainLoop ? mainLoop : elsewhere; }
 };
 
 class Kernel {

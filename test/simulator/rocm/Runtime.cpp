@@ -82,6 +82,7 @@ KernelNode capture(const driver::HipKernelNode &node) {
                     {node.grid[0], static_cast<int>(node.block[0]), node.sharedBytes}};
   for (size_t index = 0; index < result.kernel->parameterCount(); ++index)
     result.launch.arguments.push_back(*static_cast<const uint64_t *>(node.arguments[index]));
+  result.launch.counts = std::getenv("HOTSHAPE_SIMULATOR_COUNTS") != nullptr;
   return result;
 }
 
@@ -93,10 +94,10 @@ std::string describe(const Counts::Part &part) {
 
 void run(const KernelNode &node) {
   Counts counts = node.kernel->run(node.launch, device().memory);
-  if (std::getenv("HOTSHAPE_SIMULATOR_COUNTS"))
+  if (node.launch.counts)
     llvm::errs() << llvm::formatv(
-        "simulator: blocks={0} threads={1}; in loops: {2}; outside: {3}\n", node.launch.blocks,
-        node.launch.threads, describe(counts.inLoops), describe(counts.outsideLoops));
+        "simulator: blocks={0} threads={1}; main loop: {2}; elsewhere: {3}\n", node.launch.blocks,
+        node.launch.threads, describe(counts.mainLoop), describe(counts.elsewhere));
 }
 
 using Event = std::chrono::steady_clock::time_point;

@@ -97,7 +97,7 @@ TEST(Simulator, CatchesBadAddresses) {
 
 TEST(Simulator, CountsBankConflicts) {
   auto lostOnReads = [](int words) {
-    return run(swapThroughLds("gpu.barrier", words)).counts.outsideLoops.reads.lost;
+    return run(swapThroughLds("gpu.barrier", words)).counts.elsewhere.reads.lost;
   };
   EXPECT_EQ(lostOnReads(1), 0);
   EXPECT_EQ(lostOnReads(31), 0);
