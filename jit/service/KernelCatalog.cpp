@@ -1,5 +1,7 @@
 #include "jit/service/KernelCatalog.h"
 
+#include <cmath>
+
 namespace hotshape {
 namespace {
 

@@ -2,10 +2,12 @@
 
 #include "hotshape/error.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <link.h>
+#include <span>
 
 namespace hotshape {
 namespace {

@@ -11,6 +11,7 @@
 #include "llvm/Support/FileSystem.h"
 
 #include <fcntl.h>
+#include <map>
 #include <sys/stat.h>
 #include <unistd.h>
 
