@@ -36,8 +36,15 @@ bool isNamed(const DeviceInfo &info, std::string_view device) {
 }
 
 Processor &choose(std::string_view target, std::string_view device, std::string_view chip = "") {
+  std::string wanted = "no usable " + std::string(chip.empty() ? target : chip) + " device";
+  std::vector<Processor *> processors;
+  try {
+    processors = processorsOf(target);
+  } catch (const Error &error) {
+    throw Error(wanted + ": " + error.what());
+  }
   std::string found;
-  for (Processor *processor : processorsOf(target)) {
+  for (Processor *processor : processors) {
     const DeviceInfo &info = processor->info();
     if (isNamed(info, device) && (chip.empty() || chip == processor->chip().name) &&
         info.problem.empty())
@@ -45,9 +52,8 @@ Processor &choose(std::string_view target, std::string_view device, std::string_
     found += (found.empty() ? "" : "; ") + std::to_string(info.index) + ": " + info.name + ", " +
              info.chip + (info.problem.empty() ? "" : " (" + info.problem + ")");
   }
-  throw Error("no usable " + std::string(chip.empty() ? target : chip) + " device" +
-              (device.empty() ? "" : " matches '" + std::string(device) + "'") + ". Found " +
-              found);
+  throw Error(wanted + (device.empty() ? "" : " matches '" + std::string(device) + "'") +
+              ". Found " + found);
 }
 
 bool hasDeviceFile(std::string_view target) {

@@ -126,6 +126,10 @@ private:
 
   static std::filesystem::path toPath(const std::string &text) { return text; }
 
+  static std::string notNegative(const std::string &value) {
+    return value.starts_with('-') || value == "nan" ? "must be 0 or more" : "";
+  }
+
   template <typename Map, typename Parse>
   static void assign(Map &map, const std::string &assignment, Parse parse) {
     auto [name, value] = splitAssignment(assignment);
@@ -166,9 +170,6 @@ private:
   template <typename Number>
   void number(const std::string &flag, const std::string &form, const std::string &help,
               Number &target) {
-    auto notNegative = [](const std::string &value) {
-      return value.starts_with('-') || value == "nan" ? "must be 0 or more" : "";
-    };
     command_.add_option(flag, target, help)->type_name(form)->check(notNegative)->group(group_);
   }
 
@@ -176,6 +177,7 @@ private:
     command_.add_option(flag, target, help)
         ->type_name("BYTES")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->transform(CLI::Validator([](std::string &value) { return notNegative(value); }, ""))
         ->group(group_);
   }
 

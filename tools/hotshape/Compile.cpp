@@ -43,11 +43,14 @@ bool compile(const Arguments &arguments, Report &report) {
     throw Error("input '" + source.givenInputs().begin()->first +
                 "' decides no shape, so a bundle has no use for its --input");
   BundleOptions contents{arguments.targets};
-  for (const DimensionSizes &sizes : arguments.runs) {
-    checkSizes(sizes, program.dimensions());
-    if (!sizes.empty() || program.dimensions().empty())
-      contents.shapes.push_back(sizes);
+  for (const DimensionSizes &requested : arguments.runs) {
+    if (requested.empty() && !program.dimensions().empty())
+      continue;
+    ChosenSizes chosen = chooseSizes(requested, program.inputs(), program.dimensions());
+    contents.shapes.push_back(chosen.sizes);
+    report.line("Specialising for " + chosen.str());
   }
+  report["shapes"] = contents.shapes;
   std::error_code missing;
   if (std::filesystem::equivalent(arguments.model, arguments.bundle, missing) &&
       !isBundle(arguments.model))

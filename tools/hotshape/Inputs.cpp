@@ -9,32 +9,34 @@ namespace {
 constexpr int64_t kDefaultBatch = 1, kDefaultLength = 64;
 
 /// The axes that are just this dimension, as the input's position and the axis.
-std::vector<std::pair<size_t, size_t>> axesOf(const std::string &dimension, const Model &model) {
+std::vector<std::pair<size_t, size_t>> axesOf(const std::string &dimension,
+                                              const std::vector<TensorInfo> &inputs) {
   std::vector<std::pair<size_t, size_t>> axes;
   Size size = Size::named(dimension);
-  for (size_t input = 0; input < model.inputs().size(); ++input)
-    for (size_t axis = 0; axis < model.inputs()[input].shape.size(); ++axis)
-      if (model.inputs()[input].shape[axis] == size)
+  for (size_t input = 0; input < inputs.size(); ++input)
+    for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis)
+      if (inputs[input].shape[axis] == size)
         axes.emplace_back(input, axis);
   return axes;
 }
 
-std::optional<int64_t> sizeInFiles(const std::string &dimension, const Model &model,
+std::optional<int64_t> sizeInFiles(const std::string &dimension,
+                                   const std::vector<TensorInfo> &inputs,
                                    const std::map<std::string, Tensor> &given) {
-  for (auto [input, axis] : axesOf(dimension, model)) {
-    auto file = given.find(model.inputs()[input].name);
+  for (auto [input, axis] : axesOf(dimension, inputs)) {
+    auto file = given.find(inputs[input].name);
     if (file != given.end() && axis < file->second.shape().size())
       return file->second.shape()[axis];
   }
   return std::nullopt;
 }
 
-int64_t defaultSize(const std::string &dimension, const Model &model) {
-  const DimensionRange &range = model.dimensions().at(dimension);
+int64_t defaultSize(const std::string &dimension, const DimensionRange &range,
+                    const std::vector<TensorInfo> &inputs) {
   if (!range.preferred.empty())
     return range.preferred.front();
   auto isFirst = [](auto place) { return place.second == 0; };
-  bool isBatch = std::ranges::all_of(axesOf(dimension, model), isFirst);
+  bool isBatch = std::ranges::all_of(axesOf(dimension, inputs), isFirst);
   return std::clamp(isBatch ? kDefaultBatch : kDefaultLength, range.min, range.max);
 }
 
@@ -73,25 +75,6 @@ std::pair<Tensor, std::string> generate(const Arguments &arguments, Source &sour
                       std::to_string(*limit)};
 }
 
-/// Also gives the names of the dimensions that took a default.
-std::vector<std::string> completeSizes(DimensionSizes &sizes, const Model &model,
-                                       const std::map<std::string, Tensor> &given) {
-  checkSizes(sizes, model.dimensions());
-  std::vector<std::string> defaulted;
-  for (const auto &[name, range] : model.dimensions()) {
-    std::optional<int64_t> inFiles = sizeInFiles(name, model, given);
-    if (!inFiles && !sizes.contains(name))
-      defaulted.push_back(name);
-    int64_t size = sizes.emplace(name, inFiles.value_or(defaultSize(name, model))).first->second;
-    if (inFiles && size != *inFiles)
-      throw Error("--dim gives '" + name + "' the size " + std::to_string(size) +
-                  ", but an --input file gives it " + std::to_string(*inFiles));
-  }
-  return defaulted;
-}
-
-} // namespace
-
 void checkSizes(const DimensionSizes &sizes,
                 const std::map<std::string, DimensionRange> &dimensions) {
   std::vector<TensorInfo> known;
@@ -106,6 +89,30 @@ void checkSizes(const DimensionSizes &sizes,
   }
 }
 
+} // namespace
+
+ChosenSizes chooseSizes(const DimensionSizes &requested, const std::vector<TensorInfo> &inputs,
+                        const std::map<std::string, DimensionRange> &dimensions,
+                        const std::map<std::string, Tensor> &given) {
+  checkSizes(requested, dimensions);
+  ChosenSizes chosen{requested};
+  for (const auto &[name, range] : dimensions) {
+    std::optional<int64_t> inFiles = sizeInFiles(name, inputs, given);
+    if (!inFiles && !requested.contains(name))
+      chosen.defaulted.push_back(name);
+    chosen.sizes.emplace(name, inFiles.value_or(defaultSize(name, range, inputs)));
+    if (inFiles && chosen.sizes[name] != *inFiles)
+      throw Error("--dim gives '" + name + "' the size " + std::to_string(chosen.sizes[name]) +
+                  ", but an --input file gives it " + std::to_string(*inFiles));
+  }
+  return chosen;
+}
+
+std::string ChosenSizes::str() const {
+  return formatSizes(sizes) +
+         (defaulted.empty() ? "" : " (by default: " + join(defaulted) + "; see --dim)");
+}
+
 Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model,
                   const DimensionSizes &requested, Report &report) {
   const std::map<std::string, Tensor> &given = source.givenInputs();
@@ -116,10 +123,11 @@ Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model
     if (given.contains(name))
       throw Error("input '" + name + "' has both an --input and a --fill");
   }
-  Inputs inputs{requested};
-  std::vector<std::string> defaulted = completeSizes(inputs.sizes, model, given);
+  ChosenSizes chosen = chooseSizes(requested, model.inputs(), model.dimensions(), given);
+  Inputs inputs{chosen.sizes};
 
-  Json entry = {{"dims", inputs.sizes}, {"default_dims", defaulted}, {"inputs", Json::array()}};
+  Json entry = {
+      {"dims", inputs.sizes}, {"default_dims", chosen.defaulted}, {"inputs", Json::array()}};
   Rows rows;
   for (const TensorInfo &input : model.inputs()) {
     bool isGiven = given.contains(input.name);
@@ -137,8 +145,7 @@ Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model
   }
   model.dimensionsOf(inputs.views());
   report["runs"].push_back(entry);
-  report.line(formatSizes(inputs.sizes) +
-              (defaulted.empty() ? "" : " (by default: " + join(defaulted) + "; see --dim)"));
+  report.line(chosen.str());
   report.table(rows);
   return inputs;
 }

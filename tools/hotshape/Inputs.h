@@ -13,12 +13,21 @@ struct Inputs {
   std::vector<TensorView> views() const { return {tensors.begin(), tensors.end()}; }
 };
 
-/// Throws unless every name in `sizes` is one of the dimensions, and its size is in range.
-void checkSizes(const DimensionSizes &sizes,
-                const std::map<std::string, DimensionRange> &dimensions);
+struct ChosenSizes {
+  DimensionSizes sizes;
+  /// The dimensions that took a default.
+  std::vector<std::string> defaulted;
 
-/// Takes each dimension from `requested`, else from a file, else a default. Starts the run's entry
-/// in the report's `runs`, and says there what was generated or chosen.
+  std::string str() const;
+};
+
+/// Takes each dimension from `requested`, else from a given input, else a default. Throws for a
+/// request that is unknown, out of range, or at odds with an input.
+ChosenSizes chooseSizes(const DimensionSizes &requested, const std::vector<TensorInfo> &inputs,
+                        const std::map<std::string, DimensionRange> &dimensions,
+                        const std::map<std::string, Tensor> &given = {});
+
+/// Starts the run's entry in the report's `runs`, and says there what was generated or chosen.
 Inputs makeInputs(const Arguments &arguments, Source &source, const Model &model,
                   const DimensionSizes &requested, Report &report);
 
