@@ -19,6 +19,8 @@ constexpr std::string_view kPasses = "passes";
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";
+/// Of a contraction: whether A, and whether B, is contiguous along k.
+constexpr std::string_view kAAlongK = "a_along_k", kBAlongK = "b_along_k";
 /// Of an attention: the length of a query. k counts the keys, and n is the length of a value.
 constexpr std::string_view kDepth = "depth";
 } // namespace traits

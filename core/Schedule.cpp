@@ -70,11 +70,11 @@ Schedule Schedule::parse(std::string_view text) {
   return schedule;
 }
 
-std::string Schedule::str() const {
+std::string Schedule::str(bool withDefaults) const {
   std::string text = "instruction=" + instruction;
   const Schedule defaults;
   for (const Key &key : kKeys)
-    if (this->*key.field != defaults.*key.field)
+    if (withDefaults || this->*key.field != defaults.*key.field)
       text += " " + std::string(key.name) + "=" + std::to_string(this->*key.field);
   return text;
 }

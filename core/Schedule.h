@@ -33,7 +33,8 @@ struct Schedule {
   int bandM = 1;
 
   static Schedule parse(std::string_view text);
-  std::string str() const;
+  /// A text `withDefaults` replaces any schedule that it is laid over.
+  std::string str(bool withDefaults = false) const;
   auto operator<=>(const Schedule &) const = default;
 };
 

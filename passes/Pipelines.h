@@ -1,6 +1,7 @@
 // The compiler's phases, as `hotshape-opt` and the JIT both run them.
 #pragma once
 
+#include "core/GemmForm.h"
 #include "core/LaunchInfo.h"
 #include "core/Plan.h"
 
@@ -34,5 +35,7 @@ LaunchInfo exportLaunchInfo(mlir::ModuleOp module);
 /// buffer, then that buffer's length. The source may have any alignment that suits its elements.
 Plan::Kernel makeStridedCopyKernel(mlir::MLIRContext &context, size_t rank, ElementType type,
                                    const Chip &chip);
+/// A kernel that sets C to `alpha * A * B + beta * C`, in place.
+Plan::Kernel makeGemmKernel(mlir::MLIRContext &context, const GemmForm &form, const Chip &chip);
 
 } // namespace hotshape

@@ -21,6 +21,7 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), str(llvm / "bin"), os.environ["PATH"]]
 )
 config.environment["HOTSHAPE_CACHE_DIR"] = str(build / "test" / "cache")
+config.environment["HOTSHAPE_LIBRARY"] = str(build / "test" / "no-solutions.json")
 for name in ("ROCM_PATH", "ASAN_OPTIONS", "TSAN_OPTIONS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

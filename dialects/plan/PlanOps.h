@@ -25,6 +25,7 @@ constexpr llvm::StringLiteral kKernelAttr = "plan.kernel";
 /// On an argument that no launch of a call writes.
 constexpr llvm::StringLiteral kWeightAttr = "plan.weight";
 constexpr llvm::StringLiteral kShapeAttr = "plan.shape";
+constexpr llvm::StringLiteral kUpdatesAttr = "plan.updates", kPlacesAttr = "plan.places";
 constexpr llvm::StringLiteral kSignatureName = "signature";
 
 using hs::SizeList;

@@ -16,6 +16,9 @@ def Plan_Dialect : Dialect {
 
     A kernel is a function with the attribute `plan.kernel`, the number of its size arguments. Its
     symbols are `s0`, `s1` and so on. An argument marked `plan.weight` is ready before a call starts.
+    Each result is a dense buffer of its own, unless it has the attribute `plan.updates`, the number
+    of an argument. Then it is written into that argument, at the offset and with the strides that
+    `plan.places` lists. Only the point that writes an element may read it.
 
     `plan.scan`, `plan.top_k` and `plan.scatter` each make a kernel in which one thread or lane walks
     along each line. So they are parallel across lines only, and one long line does not fill a GPU.

@@ -39,6 +39,8 @@ struct KernelTime {
   int64_t blocks = 0;
   /// The median. On a GPU it is device time.
   double microseconds = 0;
+  /// Of one block.
+  int threads = 1;
 };
 
 /// A call that may still be running. It may be dropped without waiting; a failure is then logged.

@@ -62,6 +62,10 @@ struct CompileOptions {
   bool allowCompiling = true;
   CodeGenerator codeGenerator = CodeGenerator::Auto;
   std::vector<ScheduleOverride> schedules = {};
+  /// The solution library whose schedules specialised kernels take. Empty means the user's default
+  /// one, which may be missing, and whose damage is only a warning.
+  std::filesystem::path library = {};
+  bool useLibrary = true;
   /// Unless empty, receives the IR after each phase and each kernel's code. The cache is not read.
   std::filesystem::path dumpDirectory = {};
 

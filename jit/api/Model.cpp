@@ -1,32 +1,15 @@
 #include "hotshape/model.h"
 
 #include "hotshape/bundle.h"
-#include "jit/codegen/HostCode.h"
-#include "jit/compile/Compiler.h"
+#include "jit/compile/Targets.h"
 #include "jit/program/ProgramIr.h"
 #include "jit/service/CallChecks.h"
 #include "jit/store/Bundle.h"
 #include "runtime/Strides.h"
-#include "runtime/gpu/GpuProcessor.h"
 
 #include <set>
 
 namespace hotshape {
-namespace {
-
-std::shared_ptr<const LoadedKernel> loadKernel(Processor &processor, const KernelJob &job) {
-  const auto &[info, code] = *job.image;
-  std::shared_ptr<void> function;
-  if (auto *gpu = dynamic_cast<GpuProcessor *>(&processor)) {
-    function = gpu->loadFunction(code.bytes, code.entry, info.sharedBytes);
-  } else {
-    auto host = std::make_shared<HostCode>(*code.bytes, code.entry);
-    function = {host, reinterpret_cast<void *>(host->kernel())};
-  }
-  return std::make_shared<const LoadedKernel>(LoadedKernel{job.variant, info, std::move(function)});
-}
-
-} // namespace
 
 /// Has an engine, or for the target `ref` a program.
 class Model::Impl {
@@ -49,13 +32,7 @@ public:
   }
 
   void start(const Bundle::Code &code, const CompileOptions &options) {
-    auto build = [this, plan = code.compiled.plan](std::span<KernelJob *const> jobs) {
-      compiler->compileKernels(*plan, jobs);
-      for (KernelJob *job : jobs)
-        job->loaded = loadKernel(device.processor(), *job);
-      for (KernelJob *job : jobs)
-        job->image = nullptr;
-    };
+    auto build = buildAndLoad(*compiler, device.processor(), code.compiled.plan);
     engine.emplace(code.compiled, device.processor(), options, build, journal, code.kernels);
     describe(code.compiled.plan->signature);
   }

@@ -1,6 +1,6 @@
 #include "dialects/hs/Program.h"
 #include "hotshape/bundle.h"
-#include "jit/compile/Compiler.h"
+#include "jit/compile/Targets.h"
 #include "jit/program/Files.h"
 #include "jit/service/CallChecks.h"
 #include "jit/store/BuildId.h"
@@ -9,19 +9,6 @@
 
 namespace hotshape {
 namespace {
-
-Chip chipOf(const std::string &target, const std::string &device) {
-  if (target == "ref")
-    throw Error("the target ref has no code to put in a bundle");
-  if (!isTargetName(target) && findChip(target).isGpu())
-    return findChip(target);
-  Chip chip = Device::open(isTargetName(target) ? target : "cpu", device).processor().chip();
-  if (isTargetName(target))
-    return chip;
-  Chip named = findChip(target);
-  named.computeUnits = chip.computeUnits;
-  return named;
-}
 
 std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalog &catalog,
                                       std::span<const DimensionSizes> shapes) {
@@ -36,18 +23,6 @@ std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalo
       for (Tier tier : {Tier::Generic, Tier::Specialised})
         entries.push_back(catalog.entryFor(problem, tier));
   return entries;
-}
-
-KernelReport reportOn(const Plan &plan, const Chip &chip, const KernelJob &job) {
-  const auto &[info, code] = *job.image;
-  KernelReport report{plan.kernels[job.kernel].name, job.variant.str(), std::ssize(*code.bytes),
-                      info.threads, info.sharedBytes};
-  if (code.resources) {
-    report.registers = code.resources->vectorRegisters;
-    report.spilledBytes = code.resources->scratchBytes;
-    report.occupancy = chip.occupancy(info.threads, report.registers, info.sharedBytes);
-  }
-  return report;
 }
 
 class BundleWriter {
@@ -71,7 +46,8 @@ public:
       options.dumpDirectory /= chip.name;
     Compiler compiler(chip, options, journal_);
     CompiledPlan compiled = compiler.compilePlan(program_);
-    KernelCatalog catalog(compiled.plan, chip, options.schedules);
+    KernelCatalog catalog(compiled.plan, chip, options.schedules,
+                          openLibrary(options, journal_.log));
     std::vector<CatalogEntry> entries = listEntries(compiled, catalog, shapes);
     CompileService([&](auto jobs) { compiler.compileKernels(*compiled.plan, jobs); },
                    batchSizeFor(chip), journal_)

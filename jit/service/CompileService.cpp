@@ -86,6 +86,17 @@ void CompileService::settle(const KernelJobs &batch, State state, const std::str
   jobEnded_.notify_all();
 }
 
+bool CompileService::runFallback(KernelJob &job, const std::exception &cause, bool isAwaited) {
+  if (!job.fallback)
+    return false;
+  journal_.log.info(std::string("passing over the solution library's schedule: ") + cause.what());
+  auto other = std::make_shared<KernelJob>(job.kernel, *job.fallback);
+  run({other}, isAwaited);
+  job.image = other->image;
+  job.loaded = other->loaded;
+  return other->isReady();
+}
+
 void CompileService::run(const KernelJobs &batch, bool isAwaited) {
   try {
     std::vector<KernelJob *> jobs;
@@ -99,6 +110,8 @@ void CompileService::run(const KernelJobs &batch, bool isAwaited) {
         run({job}, isAwaited);
       return;
     }
+    if (runFallback(*batch.front(), error, isAwaited))
+      return settle(batch, State::Ready);
     if (!dynamic_cast<const CompilingForbidden *>(&error)) {
       ++journal_.failedCompiles;
       if (!isAwaited)

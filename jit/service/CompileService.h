@@ -25,6 +25,8 @@ struct KernelJob {
 
   const int kernel;
   const KernelVariant variant;
+  /// Is built instead if `variant`, which was tuned for other sizes, cannot be.
+  std::optional<KernelVariant> fallback;
   std::atomic<State> state = State::Waiting;
   /// Whoever runs the job writes these. A bundle supplies the image beforehand.
   std::shared_ptr<const KernelImage> image;
@@ -79,6 +81,7 @@ private:
   KernelJobs pendingJobs();
   void runOnAllCores(const KernelJobs &jobs, bool isAwaited);
   void run(const KernelJobs &batch, bool isAwaited);
+  bool runFallback(KernelJob &job, const std::exception &cause, bool isAwaited);
   void settle(const KernelJobs &batch, KernelJob::State state, const std::string &error = {});
   void forgetThreadsAfterFork();
   void workInBackground();

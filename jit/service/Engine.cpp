@@ -67,7 +67,7 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
       hotCalls_(checkedCount(options.hotCalls, 1, "hotCalls")), useGraphs_(options.useGraphs),
       isFromBundle_(!bundled.empty()), pin_(options.pinnedTier),
       dimensionAxes_(findDimensionAxes(plan_->signature)), budget_(processor, options.memoryLimit),
-      catalog_(plan_, processor.chip(), options.schedules),
+      catalog_(plan_, processor.chip(), options.schedules, openLibrary(options, journal.log)),
       shapes_(checkedCount(options.maxBoundShapes, 1, "maxBoundShapes")),
       hotShapes_(checkedCount(options.maxHotShapes, 0, "maxHotShapes")),
       service_(std::move(build), batchSizeFor(processor.chip()), journal) {
@@ -282,7 +282,7 @@ std::vector<KernelTime> Engine::profile(std::span<const TensorView> inputs, int 
     const BoundKernel &kernel = binding.kernels[binding.launches[index].kernel];
     profile.push_back({plan_->kernels[kernel.problem.kernel].name, kernel.code->variant.str(),
                        kernel.problem.sizes, tierOf(kernel.code->variant), kernel.blocks,
-                       own[own.size() / 2]});
+                       own[own.size() / 2], kernel.code->info.threads});
   }
   return profile;
 }

@@ -36,8 +36,9 @@ Tier tierOf(const KernelVariant &variant) {
 }
 
 KernelCatalog::KernelCatalog(std::shared_ptr<const Plan> plan, Chip chip,
-                             std::span<const ScheduleOverride> overrides)
-    : plan_(std::move(plan)), chip_(std::move(chip)), variants_(plan_->kernels.size()) {
+                             std::span<const ScheduleOverride> overrides, SolutionLibrary library)
+    : plan_(std::move(plan)), chip_(std::move(chip)), library_(std::move(library)),
+      variants_(plan_->kernels.size()) {
   for (const ScheduleOverride &change : overrides) {
     Schedule::parse(change.schedule);
     std::string names;
@@ -77,6 +78,21 @@ KernelVariant KernelCatalog::overridden(int kernel, KernelVariant variant) const
   return variant;
 }
 
+std::shared_ptr<KernelJob> KernelCatalog::makeSpecialisedJob(const SizedKernel &problem) const {
+  KernelVariant usual =
+      overridden(problem.kernel, specialisedVariant(shapeOf(problem.kernel), chip_, problem.sizes));
+  KernelVariant tuned = usual;
+  // Overrides are laid over the heuristic's schedule, so that they mean the same to every user.
+  if (!library_.solutions().empty() && variants_[problem.kernel].overrides.empty())
+    if (const Solution *solution = library_.findNearest(
+            describeProblem(plan_->kernels[problem.kernel], problem.sizes, chip_)))
+      tuned.schedule = Schedule::parse(solution->schedule);
+  auto job = std::make_shared<KernelJob>(problem.kernel, tuned);
+  if (tuned != usual)
+    job->fallback = usual;
+  return job;
+}
+
 std::shared_ptr<KernelJob> KernelCatalog::genericJob(int kernel, const KernelVariant &variant) {
   std::shared_ptr<KernelJob> &job = variants_[kernel].generic[variant];
   if (!job)
@@ -89,9 +105,9 @@ std::shared_ptr<KernelJob> KernelCatalog::baseJob(int kernel, bool wide) {
   std::shared_ptr<KernelJob> &job = variants_[kernel].bases[wide ? 1 : 0];
   // An override may suit only some sizes, so it is kept off a base that has symbols.
   if (!job)
-    job = genericJob(kernel, shape.symbolCount == 0
-                                 ? overridden(kernel, specialisedVariant(shape, chip_, {}))
-                                 : baseVariant(shape, chip_, wide));
+    job = shape.symbolCount != 0 ? genericJob(kernel, baseVariant(shape, chip_, wide))
+          : wide                 ? baseJob(kernel, false)
+                                 : makeSpecialisedJob({kernel});
   return job;
 }
 
@@ -117,8 +133,7 @@ std::shared_ptr<KernelJob> KernelCatalog::specialisedJob(const SizedKernel &prob
     std::erase_if(specialised_, [](const auto &entry) { return entry.second.expired(); });
     sweepAt_ = specialised_.size() * 5 / 4 + 64;
   }
-  KernelVariant variant = specialisedVariant(shapeOf(problem.kernel), chip_, problem.sizes);
-  job = std::make_shared<KernelJob>(problem.kernel, overridden(problem.kernel, variant));
+  job = makeSpecialisedJob(problem);
   specialised_[problem] = job;
   return job;
 }

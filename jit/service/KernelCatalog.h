@@ -1,6 +1,7 @@
 #pragma once
 
 #include "jit/service/CompileService.h"
+#include "jit/tuning/Solutions.h"
 
 namespace hotshape {
 
@@ -39,7 +40,7 @@ public:
 
   /// Throws if an override is malformed or matches no kernel.
   KernelCatalog(std::shared_ptr<const Plan> plan, Chip chip,
-                std::span<const ScheduleOverride> overrides);
+                std::span<const ScheduleOverride> overrides, SolutionLibrary library = {});
 
   /// Adds a bundle's code for good. From then on no call waits for an overridden schedule.
   void adopt(std::span<const CatalogEntry> entries);
@@ -48,6 +49,8 @@ public:
   CatalogEntry base(int kernel, bool wide);
   CatalogEntry baseFor(const SizedKernel &problem);
   CatalogEntry entryFor(const SizedKernel &problem, Tier tier);
+  /// With the keys that the overrides set.
+  KernelVariant overridden(int kernel, KernelVariant variant) const;
   Choice choose(std::span<const SizedKernel> problems, const Goal &goal);
 
 private:
@@ -58,7 +61,8 @@ private:
   };
 
   const ProblemShape &shapeOf(int kernel) const { return plan_->kernels[kernel].problem; }
-  KernelVariant overridden(int kernel, KernelVariant variant) const;
+  /// With the library's schedule, if it has one.
+  std::shared_ptr<KernelJob> makeSpecialisedJob(const SizedKernel &problem) const;
   std::shared_ptr<KernelJob> genericJob(int kernel, const KernelVariant &variant);
   std::shared_ptr<KernelJob> baseJob(int kernel, bool wide);
   std::shared_ptr<KernelJob> baseJobFor(const SizedKernel &problem);
@@ -70,6 +74,7 @@ private:
 
   std::shared_ptr<const Plan> plan_;
   Chip chip_;
+  SolutionLibrary library_;
   std::mutex mutex_;
   std::vector<Variants> variants_;
   std::map<SizedKernel, std::weak_ptr<KernelJob>> specialised_;

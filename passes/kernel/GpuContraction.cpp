@@ -47,7 +47,12 @@ private:
     block = b_.groupByDie(block, tileCount_ * schedule_.splitK);
     part_ = b_.takeDigit(block, schedule_.splitK, "part");
     block = tile_ = b_.let(block, "tile", tileCount_);
-    int64_t band = provablyAtMost(tilesN, schedule_.bandM) ? 1 : schedule_.bandM;
+    // So few columns are a compact patch already. A very high band must not overflow an index.
+    constexpr int kCompact = 16;
+    SizeExpr band = provablyAtMost(tilesN, std::min(schedule_.bandM, kCompact)) ? 1
+                    : schedule_.bandM > kCompact
+                        ? b_.let(max(min(tilesM, schedule_.bandM), 1), "rows")
+                        : schedule_.bandM;
     SizeExpr inBatch = b_.takeDigit(block, tilesM * tilesN, "in_batch");
     batch_ = b_.let(block, "batch", batches);
     SizeExpr inBand = b_.takeDigit(inBatch, tilesN * band, "in_band");

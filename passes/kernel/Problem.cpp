@@ -297,6 +297,8 @@ ProblemShape summarize(const Problem &problem) {
   } else if (problem.skeleton == Skeleton::Contract) {
     const Node *b = problem.factors[1];
     set(traits::kRun, problem.k.loops.empty() ? 1 : problem.k.loops.back().extent);
+    set(traits::kAAlongK, Problem::isContiguous(problem.factors[0]->offset, problem.k) ? 1 : 0);
+    set(traits::kBAlongK, Problem::isContiguous(b->offset, problem.k) ? 1 : 0);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());

@@ -44,11 +44,11 @@ public:
   Problem read() && {
     problem_.symbolCount = kernel_->getAttrOfType<IntegerAttr>(plan::kKernelAttr).getInt();
     ValueRange results = kernel_.front().getTerminator()->getOperands();
-    for (Value tensor : llvm::concat<Value>(ValueRange(kernel_.getArguments()), results))
-      problem_.buffers.push_back({getElementTypeOrSelf(tensor), product(plan::getShape(tensor))});
+    llvm::for_each(kernel_.getArguments(), [&](Value tensor) { addBuffer(tensor); });
     if (Operation *last = results.front().getDefiningOp(); last && plan::isSerial(last)) {
       problem_.skeleton = Skeleton::Serial;
       problem_.serial = last;
+      llvm::for_each(results, [&](Value tensor) { addBuffer(tensor); });
       return std::move(problem_);
     }
     for (unsigned position = 0; position < kernel_.getNumArguments(); ++position)
@@ -58,9 +58,7 @@ public:
       const SizeList *indices = domain_.indicesOf(result);
       if (!indices)
         throw Error("result " + std::to_string(position) + " does not follow the kernel's loops");
-      problem_.stores.push_back({static_cast<int>(kernel_.getNumArguments() + position),
-                                 linearize(*indices, plan::getShape(result)),
-                                 element(result, *indices, {})});
+      problem_.stores.push_back(store(position, result, *indices));
     }
     classify(problem_, loops_);
     return std::move(problem_);
@@ -77,6 +75,28 @@ private:
     if (!last)
       throw Error("a kernel cannot return its argument");
     return last;
+  }
+
+  int addBuffer(Value tensor) {
+    problem_.buffers.push_back({getElementTypeOrSelf(tensor), product(plan::getShape(tensor))});
+    return static_cast<int>(problem_.buffers.size()) - 1;
+  }
+
+  Store store(size_t position, Value result, const SizeList &indices) {
+    const Node *value = element(result, indices, {});
+    auto updated = kernel_.getResultAttrOfType<IntegerAttr>(position, plan::kUpdatesAttr);
+    if (!updated)
+      return {addBuffer(result), linearize(indices, plan::getShape(result)), value};
+    auto places = kernel_.getResultAttrOfType<hs::SizeListAttr>(position, plan::kPlacesAttr);
+    uint64_t buffer = updated.getValue().getLimitedValue();
+    if (buffer >= kernel_.getNumArguments() || problem_.buffers[buffer].type != value->type ||
+        !places || places.getValue().size() != indices.size() + 1)
+      throw Error("plan.updates must name an argument with the result's element type, and "
+                  "plan.places give an offset and a stride for each axis");
+    SizeExpr offset = places.getValue().front();
+    for (auto [index, stride] : llvm::zip(indices, places.getValue().drop_front()))
+      offset = offset + index * stride;
+    return {static_cast<int>(buffer), offset, value};
   }
 
   const Node *add(Node node) { return &problem_.nodes.emplace_back(std::move(node)); }

@@ -15,19 +15,6 @@ constexpr int64_t kLongestFusedHead = 128;
 
 using LoopOf = function_ref<AffineExpr(int)>;
 
-Value multiplyAndSum(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
-                     ArrayRef<Subscripted> factors) {
-  Type type = computeTypeOf(getElementTypeOrSelf(factors[0].tensor));
-  return b.reduceLoops(loops, rowMajor(keptCount), factors, scalarAttr(type, 0), [&](ValueRange x) {
-    if (isa<IntegerType>(type))
-      return LinalgBuilder::Scalars{
-          arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, x[0], x[1]))};
-    Value lhs = b.widen(x[0]), rhs = b.widen(x[1]);
-    return LinalgBuilder::Scalars{
-        arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs))};
-  })[0];
-}
-
 /// Stores the weights as the chip reads them: matrix instructions take k fastest, a GPU's FMA n,
 /// and the CPU panels as wide as its register tile. `outer` are the axes that come first in all
 /// forms, and `depth` those that are summed over.
@@ -147,6 +134,19 @@ std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &
 }
 
 } // namespace
+
+Value multiplyAndSum(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
+                     ArrayRef<Subscripted> factors) {
+  Type type = computeTypeOf(getElementTypeOrSelf(factors[0].tensor));
+  return b.reduceLoops(loops, rowMajor(keptCount), factors, scalarAttr(type, 0), [&](ValueRange x) {
+    if (isa<IntegerType>(type))
+      return LinalgBuilder::Scalars{
+          arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, x[0], x[1]))};
+    Value lhs = b.widen(x[0]), rhs = b.widen(x[1]);
+    return LinalgBuilder::Scalars{
+        arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs))};
+  })[0];
+}
 
 AxisOrder channelsLast(size_t rank) {
   AxisOrder order = rowMajor(rank);

@@ -73,6 +73,9 @@ llvm::SmallVector<Laid> buildRepeat(
 Laid lower(hs::DotOp op, const OpContext &context);
 Laid lower(hs::ConvolutionOp op, const OpContext &context);
 Laid lower(hs::AttentionOp op, const OpContext &context);
+/// Sums over the loops after the first `keptCount`, in the compute type.
+mlir::Value multiplyAndSum(LinalgBuilder &builder, llvm::ArrayRef<SizeExpr> loops, size_t keptCount,
+                           llvm::ArrayRef<Subscripted> factors);
 /// Batch, spatial axes, channels.
 AxisOrder channelsLast(size_t rank);
 

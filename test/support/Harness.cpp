@@ -40,6 +40,7 @@ std::vector<std::string> findOtherChips() {
 CompileOptions optionsFor(const std::string &target) {
   CompileOptions options{.target = target, .pinnedTier = Tier::Generic, .hotCalls = 1};
   options.cache.directory = scratchFolder() / "cache";
+  options.useLibrary = false;
   return options;
 }
 

@@ -30,6 +30,16 @@ struct Arguments {
   std::filesystem::path bundle;
   std::vector<std::string> targets;
 
+  std::string geometry;
+  std::optional<ElementType> type;
+  std::optional<int64_t> batch;
+  std::optional<HyPas> hypas;
+  std::optional<double> alpha, beta, tuneSeconds;
+  bool verifies = false, benchmarks = false, onlyCompiles = false, isPadded = false;
+  std::optional<int> computeUnits;
+  /// Where the tuner's winners go.
+  std::filesystem::path winners;
+
   std::string cacheAction = "list";
 };
 

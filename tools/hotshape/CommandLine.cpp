@@ -44,6 +44,10 @@ public:
     named("--fill", "NAME=VALUE", "Fill an input with one value", arguments_.fills, parseNumber);
     number("--seed", "N", "For generated inputs (default 0)", arguments_.seed);
     path("--output-dir", "DIR", "Write NAME.npy for each output", arguments_.outputDirectory);
+    return placing();
+  }
+
+  Flags &placing() {
     group_ = "Where it runs";
     CompileOptions &options = arguments_.compile;
     text("--target", "T", "auto (default), hip, cuda, cpu, ref, or a chip such as gfx942",
@@ -72,6 +76,9 @@ public:
              [&options](const std::string &value) {
                options.schedules.push_back(parseSchedule(value));
              });
+    path("--library", "FILE", "Take tuned schedules from here, and not from the default library",
+         options.library);
+    set("--no-library", "Use the heuristics alone", options.useLibrary, false);
     set("--no-cache", "Neither read nor write the disk cache", options.cache.enabled, false);
     set("-v,--verbose", "Tell of each compile, and why a lookup missed", arguments_.verbose, true);
     return cachePlace();
@@ -108,6 +115,64 @@ public:
         ->delimiter(',')
         ->allow_extra_args(false);
     return *this;
+  }
+
+  Flags &tuning() {
+    number("--seconds", "S", "How long to search, in all (default 10)", arguments_.tuneSeconds);
+    number("--seed", "N", "For the search (default 0)", arguments_.seed);
+    return keepingWinners();
+  }
+
+  Flags &keepingWinners() {
+    path("-o", "FILE", "The library for the winners (default: --library, or the user's own)",
+         arguments_.winners);
+    return *this;
+  }
+
+  Flags &geometry() {
+    command_
+        .add_option("GEOMETRY", arguments_.geometry,
+                    "MxNxK, a geometry string, or a logged rocblas-bench or hipblaslt-bench line")
+        ->required()
+        ->type_name("");
+    choice("--type", "Of A, B and C", arguments_.type,
+           {{"f16", ElementType::F16},
+            {"bf16", ElementType::BF16},
+            {"f32", ElementType::F32},
+            {"f64", ElementType::F64}});
+    number("--batch", "N", "This many products", arguments_.batch);
+    for (auto [flag, scalar] :
+         {std::pair("--alpha", &arguments_.alpha), {"--beta", &arguments_.beta}})
+      text(flag, "X", "C = alpha * A * B + beta * C",
+           [scalar](const std::string &value) { *scalar = parseNumber(value); });
+    return *this;
+  }
+
+  Flags &multiplying() {
+    text("--hypas", "S", "MIOpenGEMM's hyper-parameters; keys that are left out are free",
+         [&to = arguments_](const std::string &value) { to.hypas = HyPas::parse(value); });
+    set("--verify", "Test both tiers, with and without offsets", arguments_.verifies, true);
+    set("--bench", "Test the kernel, then time it", arguments_.benchmarks, true);
+    set("--compile-only", "Show the kernel, and run nothing", arguments_.onlyCompiles, true);
+    set("--padded", "Tune and time with unaligned offsets", arguments_.isPadded, true);
+    number("--seconds", "S", "How long to time it (default 1)", arguments_.seconds);
+    number("--iterations", "N", "Time this many runs instead", arguments_.iterations);
+    number("--tune", "SECONDS", "First search for a faster schedule", arguments_.tuneSeconds);
+    number("--seed", "N", "For the data and the search (default 0)", arguments_.seed);
+    for (const char *action : {"--verify", "--bench", "--tune"})
+      command_.get_option("--compile-only")->excludes(action);
+    return keepingWinners();
+  }
+
+  Flags &lookingUp() {
+    path("LIBRARY", "", "One of Tensile's (.yaml or .dat), or one that tuning wrote",
+         arguments_.compile.library)
+        ->required()
+        ->group("Positionals");
+    text("--target", "CHIP", "Default: gfx900 for Tensile's, or else the device that auto takes",
+         [&to = arguments_](const std::string &target) { to.compile.target = target; });
+    number("--compute-units", "N", "Default: those of the chip", arguments_.computeUnits);
+    return geometry();
   }
 
   Flags &cacheAction() {
@@ -204,6 +269,27 @@ private:
   std::string group_ = "Options";
 };
 
+template <typename Add>
+void addTuningCommands(Add add) {
+  add("tune", tune, "Search for faster schedules, and keep them in a solution library",
+      "model.onnx --dim batch=1,8 --seconds 60")
+      .tuning()
+      .model()
+      .sizes("Shapes to tune for; lists are paired by position")
+      .placing()
+      .json();
+  add("gemm", gemm, "Test, time or tune one GEMM, or each in a file of them",
+      "1024x768x512 --type f16 --tune 10")
+      .geometry()
+      .multiplying()
+      .placing()
+      .json();
+  add("solution", solution, "Show what a solution library picks for a GEMM",
+      "TensileLibrary.dat 1024x1024x1024 --target gfx942")
+      .lookingUp()
+      .json();
+}
+
 void addCommands(CLI::App &app, Invocation &invocation) {
   auto add = [&](const std::string &name, Command command, const std::string &summary,
                  const std::string &example) {
@@ -236,6 +322,7 @@ void addCommands(CLI::App &app, Invocation &invocation) {
       .sizes("Shapes to specialise; lists are paired by position")
       .compiling()
       .json();
+  addTuningCommands(add);
   add("info", info, "Show a model's inputs, outputs and unsupported ops", "model.onnx")
       .model()
       .json();
