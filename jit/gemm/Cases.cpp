@@ -151,7 +151,7 @@ GemmList GemmList::read(const std::filesystem::path &file) {
   text.consume_front("\xEF\xBB\xBF");
   GemmList list;
   int64_t number = 0;
-  for (StringRef line : llvm::split(text, '\n')) {
+  for (StringRef line : llvm::split(text, text.detectEOL() == "\r" ? '\r' : '\n')) {
     std::string place = file.string() + ":" + std::to_string(++number) + ": ";
     try {
       if (StringRef content = line.split('#').first.trim(); !content.empty())

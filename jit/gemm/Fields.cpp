@@ -9,8 +9,9 @@ namespace hotshape {
 std::string excerpt(llvm::StringRef text) {
   constexpr size_t kLongest = 100;
   std::string shown;
-  llvm::raw_string_ostream stream(shown);
-  llvm::printEscapedString(text.take_front(kLongest), stream);
+  for (const char &character : text.take_front(kLongest))
+    shown += llvm::isPrint(character) ? std::string(1, character)
+                                      : "\\x" + llvm::toHex(llvm::StringRef(&character, 1));
   return "'" + shown + (text.size() > kLongest ? "...'" : "'");
 }
 
