@@ -248,6 +248,7 @@ def Tile_MmaOp : Tile_Op<"mma", [kWrites, AllTypesMatch<["sums", "result"]>]> {
 
 def Tile_FinishOp : Tile_Op<"finish", [kWrites, AllTypesMatch<["sums", "result"]>]> {
   let summary = "The sums of an asynchronous `tile.mma`, once at most `pending` later ones are left";
+  let description = [{ On AMD it keeps the products before it out of later branches. }];
   let arguments = (ins Tile_Tile:$sums, Hs_IntAttr:$pending);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";

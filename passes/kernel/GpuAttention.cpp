@@ -165,7 +165,7 @@ private:
     b_.store(b_.convert(weights, weights_->type), weights_->buffer,
              weights_->offset(0, tileIndex(layout, 0), tileIndex(layout, 1)));
     b_.sync(tile::SyncKind::Barrier);
-    mixed = mixer_.multiply(*weights_, 0, values, slot, mixed);
+    mixed = mixer_.finish(mixer_.multiply(*weights_, 0, values, slot, mixed));
     b_.sync(tile::SyncKind::Barrier);
     return {peak, total, mixed};
   }

@@ -167,7 +167,8 @@ Value MatrixUnit::mma(Value a, Value b, Value sums, int64_t depth) const {
 }
 
 Value MatrixUnit::finish(Value sums) const {
-  return isAsynchronous() ? tile::FinishOp::create(b_, sums.getType(), sums, 0) : sums;
+  bool isWmma = instruction_ && instruction_->family == Family::Wmma;
+  return isAsynchronous() || isWmma ? tile::FinishOp::create(b_, sums.getType(), sums, 0) : sums;
 }
 
 } // namespace hotshape

@@ -92,6 +92,14 @@ struct Accumulator {
 
 } // namespace
 
+/// LLVM sinks a WMMA into the branch that stores its result, where the lanes that skip the branch
+/// no longer work out their operands. A use that it cannot see through holds the WMMA in place.
+void finishForAmd(TileLowering &lowering, tile::FinishOp op) {
+  SmallVector<Value> sums = lowering.registersOf(op.getSums());
+  lowering.b.assembly("", llvm::join(SmallVector<StringRef>(sums.size(), "v"), ","), sums);
+  lowering.define(op, lowering.packsOf(op.getSums()));
+}
+
 /// Nothing may cross it. With any other mask, the LLVM in hiprtc 6.3 forgets the order of what lies
 /// on its two sides, and moves LDS accesses across a neighbouring barrier.
 void keepAmdOrder(Frame &frame) {

@@ -276,6 +276,8 @@ void lower(TileLowering &lowering, tile::SyncOp op) {
 }
 
 void lower(TileLowering &lowering, tile::FinishOp op) {
+  if (lowering.b.chip.backend == Backend::Amd)
+    return finishForAmd(lowering, op);
   SmallVector<Value> sums = lowering.registersOf(op.getSums());
   sums = lowering.b.assembly("wgmma.wait_group.sync.aligned " + Twine(op.getPending()) + ";",
                              inPlace(sums.size()), sums, ValueRange(sums).getTypes());

@@ -101,6 +101,7 @@ void lower(TileLowering &lowering, tile::ReduceOp op);
 void lower(TileLowering &lowering, tile::ArriveOp op);
 
 // AmdLowering.cpp
+void finishForAmd(TileLowering &lowering, tile::FinishOp op);
 void keepAmdOrder(Frame &frame);
 void lowerForAmd(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction);
 

@@ -41,6 +41,14 @@ protected:
   }
 
   static std::filesystem::path dumpFolder() { return scratchFolder() / "dump"; }
+
+  static std::vector<std::filesystem::path> listings() {
+    std::vector<std::filesystem::path> files;
+    for (const auto &entry : std::filesystem::recursive_directory_iterator(dumpFolder()))
+      if (entry.path().extension() == ".s")
+        files.push_back(entry.path());
+    return files;
+  }
 };
 
 Program everyKindOfKernel() {
@@ -75,13 +83,21 @@ TEST_P(AmdChip, CompilesEveryKindOfKernelWithoutScratch) {
 INSTANTIATE_TEST_SUITE_P(, AmdChip, testing::ValuesIn(amdChipNames()),
                          [](const auto &info) { return info.param; });
 
+const std::regex kMatrixInstruction("\tv_(mfma|wmma)");
+/// What turns lanes off, and on again.
+const std::regex kMasking("v_cmpx|s_and_saveexec|s_or_b.. exec");
+
 /// One letter for each instruction that matters, in the innermost loop with a matrix instruction.
 std::string summariseMainLoop(const std::filesystem::path &listing) {
   static const std::vector<std::pair<std::regex, char>> kKinds = {
-      {std::regex("\tv_(mfma|wmma)"), 'M'},    {std::regex("\tglobal_load_(dwordx4|b128)"), 'G'},
-      {std::regex("\tglobal_"), 'g'},          {std::regex("\tds_(read|load)"), 'R'},
-      {std::regex("\tds_(write|store)"), 'W'}, {std::regex("\ts_barrier(_wait|$)"), '|'},
-      {std::regex("vmcnt|loadcnt"), '!'},      {std::regex("\tv_accvgpr"), 'a'}};
+      {kMatrixInstruction, 'M'},
+      {std::regex("\tglobal_load_(dwordx4|b128)"), 'G'},
+      {std::regex("\tglobal_"), 'g'},
+      {std::regex("\tds_(read|load)"), 'R'},
+      {std::regex("\tds_(write|store)"), 'W'},
+      {std::regex("\ts_barrier(_wait|$)"), '|'},
+      {std::regex("vmcnt|loadcnt"), '!'},
+      {std::regex("\tv_accvgpr"), 'a'}};
   static const std::regex kBranch(R"(\ts_c?branch\w* (\d+))");
   std::ifstream file(listing);
   std::map<int, char> letters;
@@ -108,13 +124,33 @@ using MatrixChip = AmdChip;
 TEST_P(MatrixChip, TheMainLoopOfAnAlignedProductPrefetches) {
   onBothRoutes(oneOp("dot", F16, {{4096, 4096}, {4096, 4096}}), true, [](const ChipReport &) {
     std::vector<std::string> loops;
-    for (const auto &entry : std::filesystem::recursive_directory_iterator(dumpFolder()))
-      if (entry.path().extension() == ".s")
-        if (std::string loop = summariseMainLoop(entry.path()); !loop.empty())
-          loops.push_back(loop);
+    for (const std::filesystem::path &listing : listings())
+      if (std::string loop = summariseMainLoop(listing); !loop.empty())
+        loops.push_back(loop);
     // 16-byte loads come first, and nothing waits for them or overwrites the LDS until every wave
     // has done its products.
     EXPECT_THAT(loops, testing::ElementsAre(testing::MatchesRegex("G+R[RM]+M[|][!W]+")));
+  });
+}
+
+TEST_P(MatrixChip, NoMatrixInstructionSinksIntoAGuardedStore) {
+  // With one step there is no loop to hold them, and only some lanes of a wave store.
+  Program program = oneOp("attention", F16, {{19, 64}, {19, 64}, {19, 64}}, {{"scale", 0.125}});
+  onBothRoutes(program, /*dumps=*/true, [](const ChipReport &) {
+    int products = 0;
+    for (const std::filesystem::path &listing : listings()) {
+      std::ifstream file(listing);
+      bool isMasked = false;
+      for (std::string line; std::getline(file, line);) {
+        if (std::regex_search(line, kMasking))
+          isMasked = line.find("s_or_b") == std::string::npos;
+        if (std::regex_search(line, kMatrixInstruction)) {
+          ASSERT_FALSE(isMasked) << line;
+          ++products;
+        }
+      }
+    }
+    EXPECT_GT(products, 0);
   });
 }
 

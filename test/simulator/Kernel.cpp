@@ -98,9 +98,10 @@ private:
 
   bool replaceCall(CallInst &instruction) {
     if (auto *assembly = dyn_cast<InlineAsm>(instruction.getCalledOperand())) {
-      if (!assembly->getAsmString().contains("s_barrier"))
+      if (assembly->getAsmString().contains("s_barrier"))
+        call(lane::barrier, {});
+      else if (!assembly->getAsmString().empty())
         throw Error("the simulator lacks" + site_->text);
-      call(lane::barrier, {});
       return true;
     }
     StringRef name = Intrinsic::getBaseName(instruction.getIntrinsicID());
