@@ -169,6 +169,8 @@ Values Emitter::loop(const Values &carried, const Values &stacks,
   };
   // The body may run no step, so what it requires must be required again afterwards.
   llvm::SaveAndRestore requirements(required_);
+  // A body that fails is erased, and what is known of its values must go with it.
+  llvm::SaveAndRestore fractions(fractions_);
   return wrap(
       hs::createLoop(builder_, location_, unwrap(carried), unwrap(stacks),
                      [&](mlir::ValueRange arguments) { return unwrap(step(wrap(arguments))); }));

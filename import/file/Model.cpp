@@ -131,7 +131,7 @@ public:
       } else if (tag == model_field::Opset) {
         parseOpset(message.bytes(), model.opsets);
       } else if (tag == model_field::Function) {
-        model.functions.insert(parseFunction(message.bytes()));
+        parseFunction(message.bytes(), model);
       }
     });
     if (!hasGraph)
@@ -211,7 +211,7 @@ private:
     attributes[findField(bytes, Name)] = std::move(attribute);
   }
 
-  std::pair<Model::FunctionKey, Function> parseFunction(std::string_view bytes) {
+  void parseFunction(std::string_view bytes, Model &model) {
     Function function;
     Message message(bytes);
     message.forEachField([&](uint32_t tag) {
@@ -226,9 +226,10 @@ private:
       else if (tag == function_field::Default)
         parseAttribute(message.bytes(), 1, function.defaults);
     });
-    return {{canonicalDomain(findField(bytes, function_field::Domain)),
-             findField(bytes, function_field::Name), findField(bytes, function_field::Overload)},
-            std::move(function)};
+    Model::FunctionKey key = {canonicalDomain(findField(bytes, function_field::Domain)),
+                              findField(bytes, function_field::Name),
+                              findField(bytes, function_field::Overload)};
+    model.functions[key] = std::move(function);
   }
 
   int64_t nodeCount_ = 0;

@@ -99,7 +99,7 @@ Value convertAffineGrid(const Call &call) {
   };
   Value grid = column(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
-    SizeExpr length = size[2 + axis];
+    const SizeExpr &length = size[2 + axis];
     Value at = call.emitter().iota(length, theta.type()) * 2;
     at = call.flag("align_corners") ? at / max(length - 1, 1) - 1 : (at + 1) / length - 1;
     grid = grid + column(rank - 1 - axis) * alongAxis(at, 1 + axis, rank + 2);

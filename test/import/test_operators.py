@@ -177,7 +177,8 @@ def test_random_transposed_convolutions(runner):
         model = parse(
             f"""(float[b, 4, {", ".join("nmn"[:rank])}] x) => (y) {{
                 y = ConvTranspose<group = {groups}, strides = {strides.tolist()},
-                    dilations = {dilations.tolist()}, pads = {draw.integers(0, 2, 2 * rank).tolist()},
+                    dilations = {dilations.tolist()},
+                    pads = {draw.integers(0, 2, 2 * rank).tolist()},
                     output_padding = {draw.integers(0, strides).tolist()}>(x, w)
             }}""",
             w=floats(4, 3, *kernel),
