@@ -18,10 +18,9 @@ Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   Schedule schedule;
   schedule.vector = lanes;
   if (request.trait(traits::kTurns).value != 0) {
-    schedule.unitsN = 8;
-    schedule.unitsM = request.chip.waveSize / 2;
-    schedule.tileM = schedule.unitsM * lanes;
-    schedule.tileN = schedule.unitsN * lanes;
+    schedule.vector = std::min(lanes, 4);
+    schedule.unitsM = schedule.unitsN = 16;
+    schedule.tileM = schedule.tileN = 16 * schedule.vector;
     return schedule;
   }
   schedule.unitsN = vectors > threadsToFill(request.chip) ? 256 : 128;
@@ -45,8 +44,8 @@ Schedule chooseRowReduce(const ScheduleRequest &request, int lanes) {
                    static_cast<int>(fitsRegisters ? repeats : std::min<int64_t>(repeats, 2));
   if (request.trait(traits::kPasses).value == 1 && repeats > 4) {
     schedule.unitsK = 256;
-    schedule.tileK = schedule.unitsK * lanes * 2;
-    schedule.splitK = chooseSplit(request, divideUp(rows, 4), schedule.tileK);
+    schedule.tileK = schedule.unitsK * lanes * 4;
+    schedule.splitK = chooseSplit(request, divideUp(rows, 16), schedule.tileK / 2);
   }
   return schedule;
 }

@@ -17,6 +17,8 @@ constexpr std::string_view kAlongK = "along_k";
 constexpr std::string_view kPasses = "passes";
 /// Of a contraction: the length of the innermost loop of k.
 constexpr std::string_view kRun = "run";
+/// Of a contraction: whether A and B are plain strided matrices, with no window or other view.
+constexpr std::string_view kStrided = "strided";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";
 /// Of a contraction: whether A, and whether B, is contiguous along k.

@@ -30,6 +30,7 @@ constexpr auto kKeys = std::to_array<Key>({{"tile_m", &Schedule::tileM, 1, kLong
                                            {"stages", &Schedule::stages, 1, 16},
                                            {"shared_pad", &Schedule::sharedPad, -1, 64},
                                            {"split_k", &Schedule::splitK, 1, 4096},
+                                           {"blocks", &Schedule::blocks, 0, 4096},
                                            {"band_m", &Schedule::bandM, 1, kLongest}});
 
 void setKey(Schedule &schedule, const std::string &word) {

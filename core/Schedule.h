@@ -29,6 +29,8 @@ struct Schedule {
   int sharedPad = -1;
   /// Blocks that share one tile's k. Their partial results are added in a fixed order.
   int splitK = 1;
+  /// If not 0, at most so many blocks are launched, and each takes tile after tile.
+  int blocks = 0;
   /// Blocks go through the tiles in bands this many tiles high; 1 means n is fastest.
   int bandM = 1;
 

@@ -27,59 +27,68 @@ public:
                Stager::sourceOf(problem_, problem_.factors[1], problem_.n, problem_.k)}) {}
 
   void emit() {
-    placeBlock();
-    Value sums = multiply();
-    if (schedule_.splitK > 1)
-      return finishSplit(sums);
-    if (unit_.isFma())
-      return finish(0, rows_, sums);
-    finishThroughShared(sums);
-  }
+    batches_ = b_.extentOf(problem_.batch);
+    tilesM_ = ceilDiv(b_.extentOf(problem_.m), rows_);
+    tilesN_ = ceilDiv(b_.extentOf(problem_.n), columns_);
+    tileCount_ = batches_ * tilesM_ * tilesN_;
+    int64_t depth = schedule_.tileK, split = schedule_.splitK, most = schedule_.blocks;
+    b_.require(most == 0 || split == 1, "blocks that take several tiles cannot split k");
+    SizeExpr blocks = most == 0 ? tileCount_ * split : min(tileCount_, most);
+    SizeExpr block = b_.groupByDie(b_.launch(blocks, unit_.threads()), blocks);
+    part_ = b_.takeDigit(block, split, "part");
 
-private:
-  /// Blocks that run at the same time get a compact patch of tiles, and so share their operands.
-  void placeBlock() {
-    SizeExpr batches = b_.extentOf(problem_.batch),
-             tilesM = ceilDiv(b_.extentOf(problem_.m), rows_),
-             tilesN = ceilDiv(b_.extentOf(problem_.n), columns_);
-    tileCount_ = batches * tilesM * tilesN;
-    SizeExpr block = b_.launch(tileCount_ * schedule_.splitK, unit_.threads());
-    block = b_.groupByDie(block, tileCount_ * schedule_.splitK);
-    part_ = b_.takeDigit(block, schedule_.splitK, "part");
-    block = tile_ = b_.let(block, "tile", tileCount_);
-    // So few columns are a compact patch already. A very high band must not overflow an index.
-    constexpr int kCompact = 16;
-    SizeExpr band = provablyAtMost(tilesN, std::min(schedule_.bandM, kCompact)) ? 1
-                    : schedule_.bandM > kCompact
-                        ? b_.let(max(min(tilesM, schedule_.bandM), 1), "rows")
-                        : schedule_.bandM;
-    SizeExpr inBatch = b_.takeDigit(block, tilesM * tilesN, "in_batch");
-    batch_ = b_.let(block, "batch", batches);
-    SizeExpr inBand = b_.takeDigit(inBatch, tilesN * band, "in_band");
-    SizeExpr first = b_.let(inBatch, "band") * band;
-    SizeExpr height =
-        band == 1 || mod(tilesM, band) == 0 ? band : b_.let(min(band, tilesM - first), "height");
-    firstRow_ = b_.let(first + mod(inBand, height), "tile_m", tilesM) * rows_;
-    firstColumn_ = b_.let(floorDiv(inBand, height), "tile_n", tilesN) * columns_;
-  }
-
-  Value multiply() {
-    int64_t depth = schedule_.tileK, split = schedule_.splitK;
     SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), depth), share = ceilDiv(allSteps, split);
     SizeExpr first = part_ * share;
     SizeExpr steps = mod(allSteps, split) == 0 ? share : min(share, allSteps - first);
-    int64_t slots =
-        std::clamp<int64_t>(share.asConstant().value_or(schedule_.stages), 1, schedule_.stages);
+    int64_t slots = schedule_.stages;
+    if (most == 0)
+      slots = std::clamp<int64_t>(share.asConstant().value_or(slots), 1, slots);
     Stager a(b_, unit_, problem_.factors[0], problem_.m, problem_.k, rows_, depth, slots);
     Stager b(b_, unit_, problem_.factors[1], problem_.n, problem_.k, columns_, depth, slots);
     StagingRing ring(b_, unit_, {&a, &b}, slots, [&](size_t operand, const SizeExpr &step) {
       return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
     });
+    if (most == 0)
+      placeTile(block);
+    else
+      ring.repeat(b_.let(ceilDiv(tileCount_ - block, most), "rounds"),
+                  [&](const SizeExpr &round) { placeTile(round * most + block); });
     ring.start(steps, unit_.isAsynchronous() && !isSplit(), /*awaitsKernel=*/true);
-    if (isSplit())
-      return multiplyParts(ring, a.shared(), b.shared());
+    ring.forEachRound([&] {
+      Value sums = isSplit() ? multiplyParts(ring, a.shared(), b.shared())
+                             : multiply(ring, a.shared(), b.shared());
+      if (split > 1)
+        finishSplit(sums);
+      else if (unit_.isFma() || most != 0) // The ring is already filling for the next tile.
+        finish(0, rows_, sums);
+      else
+        finishThroughShared(sums);
+    });
+  }
+
+private:
+  /// Blocks that run at the same time get a compact patch of tiles, and so share their operands.
+  void placeTile(SizeExpr number) {
+    number = tile_ = b_.let(number, "tile", tileCount_);
+    // So few columns are a compact patch already. A very high band must not overflow an index.
+    constexpr int kCompact = 16;
+    SizeExpr band = provablyAtMost(tilesN_, std::min(schedule_.bandM, kCompact)) ? 1
+                    : schedule_.bandM > kCompact
+                        ? b_.let(max(min(tilesM_, schedule_.bandM), 1), "rows")
+                        : schedule_.bandM;
+    SizeExpr inBatch = b_.takeDigit(number, tilesM_ * tilesN_, "in_batch");
+    batch_ = b_.let(number, "batch", batches_);
+    SizeExpr inBand = b_.takeDigit(inBatch, tilesN_ * band, "in_band");
+    SizeExpr first = b_.let(inBatch, "band") * band;
+    SizeExpr height =
+        band == 1 || mod(tilesM_, band) == 0 ? band : b_.let(min(band, tilesM_ - first), "height");
+    firstRow_ = b_.let(first + mod(inBand, height), "tile_m", tilesM_) * rows_;
+    firstColumn_ = b_.let(floorDiv(inBand, height), "tile_n", tilesN_) * columns_;
+  }
+
+  Value multiply(StagingRing &ring, const SharedTile &a, const SharedTile &b) {
     auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
-      return Tiles{unit_.multiply(a.shared(), slot, b.shared(), slot, sums[0])};
+      return Tiles{unit_.multiply(a, slot, b, slot, sums[0])};
     };
     return unit_.finish(ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0]);
   }
@@ -197,7 +206,8 @@ private:
   int64_t rows_, columns_;
   Type sumType_;
   MatrixUnit unit_;
-  SizeExpr tileCount_, tile_, part_, batch_, firstRow_, firstColumn_;
+  SizeExpr batches_, tilesM_, tilesN_, tileCount_;
+  SizeExpr tile_, part_, batch_, firstRow_, firstColumn_;
 };
 
 } // namespace

@@ -299,6 +299,12 @@ ProblemShape summarize(const Problem &problem) {
     set(traits::kRun, problem.k.loops.empty() ? 1 : problem.k.loops.back().extent);
     set(traits::kAAlongK, Problem::isContiguous(problem.factors[0]->offset, problem.k) ? 1 : 0);
     set(traits::kBAlongK, Problem::isContiguous(b->offset, problem.k) ? 1 : 0);
+    auto isPlain = [](const Node *factor) {
+      return factor->kind == Kind::Load && factor->guards.empty();
+    };
+    if (problem.m.loops.size() == 1 && problem.k.loops.size() == 1 &&
+        llvm::all_of(problem.factors, isPlain))
+      set(traits::kStrided, 1);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());

@@ -45,8 +45,24 @@ void StagingRing::signal(SignalKind kind, const SizeExpr &number, const SizeExpr
                          all.names(), all.values());
 }
 
+void StagingRing::repeat(const SizeExpr &count, std::function<void(const SizeExpr &)> enter) {
+  b_.require(hasProducers(), "only blocks with producers can take several tiles");
+  rounds_ = count;
+  enter_ = std::move(enter);
+}
+
+void StagingRing::forEachRound(function_ref<void()> body) {
+  b_.loop(rounds_, "round", [&](const SizeExpr &round) {
+    if (enter_)
+      enter_(round);
+    passed_ = round * steps_;
+    body();
+  });
+}
+
 void StagingRing::awaitSlot(const SizeExpr &step, int64_t firstSignal) {
-  signal(SignalKind::Wait, firstSignal + mod(step, slots_), mod(floorDiv(step, slots_), 2));
+  SizeExpr turn = passed_ + step;
+  signal(SignalKind::Wait, firstSignal + mod(turn, slots_), mod(floorDiv(turn, slots_), 2));
 }
 
 Stager::Place StagingRing::placeAt(size_t operand, const SizeExpr &step) const {
@@ -63,7 +79,7 @@ Tiles StagingRing::fetch(const SizeExpr &step) {
 }
 
 void StagingRing::put(const SizeExpr &step, const Tiles &fetched, Which which) {
-  SizeExpr slot = b_.let(mod(step, slots_), "slot", slots_);
+  SizeExpr slot = b_.let(mod(passed_ + step, slots_), "slot", slots_);
   auto isDue = [&](const Stager *operand) {
     return which == Which::All || operand->startsEarly() == (which == Which::Early);
   };
@@ -113,7 +129,7 @@ void StagingRing::meet(int64_t pending) {
 void StagingRing::start(const SizeExpr &steps, bool lags, bool awaitsKernel) {
   steps_ = steps;
   lags_ = lags;
-  refills_ = !provablyAtMost(steps, slots_);
+  refills_ = !provablyAtMost(steps * rounds_, slots_);
   if (hasProducers()) {
     ahead_ = slots_;
     b_.sync(SyncKind::Barrier);
@@ -129,16 +145,19 @@ void StagingRing::start(const SizeExpr &steps, bool lags, bool awaitsKernel) {
 }
 
 void StagingRing::produce(bool awaitsKernel) {
+  if (enter_)
+    enter_(0);
   bool hasEarly = putEarly(awaitsKernel);
-  b_.loop(steps_, "step", [&](const SizeExpr &step) {
-    Tiles fetched = fetch(step);
-    if (refills_)
-      b_.when(SizeList{step - slots_}, [&] {
-        awaitSlot(step + slots_, slots_); // The parity of the round before.
-        if (hasEarly)
-          put(step, {}, Which::Early);
-      });
-    put(step, fetched, hasEarly ? Which::Late : Which::All);
+  forEachRound([&] {
+    b_.loop(steps_, "step", [&](const SizeExpr &step) {
+      Tiles fetched = fetch(step);
+      if (refills_) // One lap ahead has the parity of the lap before.
+        b_.when(SizeList{passed_ + step - slots_}, [&] { awaitSlot(step + slots_, slots_); });
+      if (refills_ && hasEarly)
+        b_.when(SizeList{passed_ + step - min(steps_, slots_)},
+                [&] { put(step, {}, Which::Early); });
+      put(step, fetched, hasEarly ? Which::Late : Which::All);
+    });
   });
   if (uses(Policy::AsyncCopy)) {
     b_.sync(SyncKind::CommitCopies);
@@ -150,16 +169,17 @@ Tiles StagingRing::runBesideProducers(ValueRange initial, Consumer consume) {
   int64_t lag = lags_ && slots_ > 1 ? 1 : 0;
   SizeExpr isFirstLane = -mod(SizeExpr::symbol(tile::kThread), b_.chip.waveSize);
   return b_.loop(steps_, "step", initial, [&](const SizeExpr &step, ValueRange values) {
+    SizeExpr turn = passed_ + step;
     awaitSlot(step, 0);
     if (uses(Policy::AsyncCopy))
       b_.sync(SyncKind::Publish);
-    Tiles next = consume(step, b_.let(mod(step, slots_), "slot", slots_), values);
+    Tiles next = consume(step, b_.let(mod(turn, slots_), "slot", slots_), values);
     if (!refills_)
       return next;
     if (lags_)
       b_.sync(SyncKind::WaitProducts, lag);
-    b_.when({isFirstLane, step - lag},
-            [&] { signal(SignalKind::Arrive, slots_ + mod(step + slots_ - lag, slots_)); });
+    b_.when({isFirstLane, turn - lag},
+            [&] { signal(SignalKind::Arrive, slots_ + mod(turn + slots_ - lag, slots_)); });
     return next;
   });
 }

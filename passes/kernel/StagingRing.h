@@ -17,6 +17,11 @@ public:
   StagingRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::SmallVector<Stager *> operands,
               int64_t slots, PlaceOf placeOf);
 
+  /// With producers, the ring can serve `count` tiles in a row. `enter` sets up `placeOf` for one.
+  void repeat(const SizeExpr &count, std::function<void(const SizeExpr &round)> enter);
+  /// Around `run` and all that follows it.
+  void forEachRound(llvm::function_ref<void()> body);
+
   /// Orders the first steps. If `lags`, a step's products may go on until the next has started. If
   /// it `awaitsKernel`, it also waits for the previous kernel. Producers never return from here.
   void start(const SizeExpr &steps, bool lags, bool awaitsKernel);
@@ -49,7 +54,9 @@ private:
   llvm::SmallVector<Stager *> operands_;
   int64_t slots_;
   PlaceOf placeOf_;
-  SizeExpr steps_;
+  std::function<void(const SizeExpr &)> enter_;
+  /// `passed_` counts the steps of the rounds before.
+  SizeExpr steps_, rounds_ = 1, passed_ = 0;
   bool lags_ = false, refills_ = true;
   /// How many steps are ordered before the first is used.
   int64_t ahead_ = 0;

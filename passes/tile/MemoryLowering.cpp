@@ -172,6 +172,22 @@ Packs transposeSquare(Frame &b, Packs rows) {
   return rows;
 }
 
+/// Another layout for a store of a tensor core's sums, if that makes it whole aligned vectors.
+std::optional<Layout> widenStore(TileLowering &lowering, tile::StoreOp op, const Layout &layout) {
+  tile::BufferType target = op.getTarget().getType();
+  std::optional<Layout> wider = gatherPairs(layout);
+  if (!wider || lowering.b.chip.backend != Backend::Nvidia || target.getShared() ||
+      target.getElementType().getIntOrFloatBitWidth() != 16 ||
+      llvm::any_of(op.getValues().getTypes(), tile::isTile))
+    return std::nullopt;
+  Site site(lowering, op, *wider);
+  SizeExpr first = site.at(op.getOffset()) - lowering.indices.lane(site.width());
+  bool isMasked =
+      llvm::any_of(site.guardsAt(op.getGuards(), site.packCount() - 1).value_or(SizeList()),
+                   [&](const SizeExpr &guard) { return lowering.indices.varies(guard); });
+  return first.knownDivisor() % site.width() == 0 && !isMasked ? wider : std::nullopt;
+}
+
 Value anyOf(TileLowering &lowering, Value tile) {
   Value any;
   for (Value pack : SetVector<Value>(llvm::from_range, lowering.packsOf(tile)))
@@ -215,7 +231,13 @@ void lower(TileLowering &lowering, tile::LoadOp op) {
 }
 
 void lower(TileLowering &lowering, tile::StoreOp op) {
-  Site site(lowering, op, tile::layoutOf(op.getTile().getType()));
+  Layout layout = tile::layoutOf(op.getTile().getType());
+  Packs packs = lowering.packsOf(op.getTile());
+  if (std::optional<Layout> wider = widenStore(lowering, op, layout)) {
+    packs = exchangePairs(lowering, layout, packs);
+    layout = *wider;
+  }
+  Site site(lowering, op, layout);
   SizeExpr copy = site.threadOffset(Layout::kReplicated);
   // Packs under the same guards share a branch.
   struct Pending {
@@ -239,7 +261,7 @@ void lower(TileLowering &lowering, tile::StoreOp op) {
       for (const Pending &pending : branch.second)
         Access(lowering, lowering.scalarOf(op.getTarget()), op.getTarget().getType(), site.width(),
                site.at(op.getOffset(), pending.pack), pending.masks)
-            .store(lowering.packsOf(op.getTile())[pending.pack]);
+            .store(packs[pending.pack]);
     });
 }
 

@@ -1,6 +1,7 @@
 // Tensor cores, asynchronous copies and their barriers, as inline PTX.
 #include "passes/tile/TileLowering.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -155,6 +156,55 @@ void lowerWgmma(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction 
 void lowerForNvidia(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction) {
   (instruction.family == MatrixInstruction::Family::Wgmma ? lowerWgmma : lowerMmaSync)(lowering, op,
                                                                                        instruction);
+}
+
+std::optional<Layout> gatherPairs(const Layout &layout) {
+  constexpr int64_t kQuad = 4;
+  Layout start = Layout().registers(2, 1).threads(kQuad, 1), result;
+  if (layout.digits.size() < 3 ||
+      !std::equal(start.digits.begin(), start.digits.end(), layout.digits.begin()))
+    return std::nullopt;
+  auto next = std::find_if(layout.digits.begin() + 2, layout.digits.end(),
+                           [](const Layout::Digit &digit) { return digit.axis == 1; });
+  if (next == layout.digits.end() || next->owner != Owner::Register || next->size % kQuad != 0)
+    return std::nullopt;
+  result.registers(2 * kQuad, 1);
+  for (auto digit = layout.digits.begin() + 1; digit != layout.digits.end(); ++digit)
+    result.add(digit->owner, digit == next ? digit->size / kQuad : digit->size, digit->axis);
+  return result;
+}
+
+Packs exchangePairs(TileLowering &lowering, const Layout &layout, const Packs &packs) {
+  Frame &b = lowering.b;
+  auto corner = [](const Layout &of, int64_t number) {
+    return std::pair(of.offset(Owner::Register, number, 0), of.offset(Owner::Register, number, 1));
+  };
+  std::map<std::pair<int64_t, int64_t>, Value> words;
+  for (auto [number, pair] : llvm::enumerate(packs))
+    words[corner(layout, 2 * static_cast<int64_t>(number))] =
+        LLVM::BitcastOp::create(b, b.getI32Type(), b.spread(pair, 2));
+  Layout target = *gatherPairs(layout);
+  Packs results;
+  for (int64_t number = 0; number < target.count(Owner::Register); number += 8) {
+    auto [row, column] = corner(target, number);
+    auto own =
+        llvm::map_to_vector(llvm::seq(4), [&](int i) { return words.at({row, column + 8 * i}); });
+    // A 4x4 transpose between words and threads, one bit of each at a time.
+    for (int bit : {1, 2}) {
+      Value isLow = lowering.indices.allHold(-lowering.indices.threadDigit(bit, 2));
+      for (int low : {0, 3 - bit}) {
+        Value &first = own[low], &second = own[low + bit];
+        Value got = gpu::ShuffleOp::create(b, arith::SelectOp::create(b, isLow, second, first), bit,
+                                           b.chip.waveSize, gpu::ShuffleMode::XOR)
+                        .getShuffleResult();
+        first = arith::SelectOp::create(b, isLow, first, got);
+        second = arith::SelectOp::create(b, isLow, got, second);
+      }
+    }
+    results.push_back(LLVM::BitcastOp::create(b, VectorType::get(8, getElementTypeOrSelf(packs[0])),
+                                              lowering.join(own)));
+  }
+  return results;
 }
 
 /// Each pack is a thread's share of one 8x8 matrix, and ldmatrix takes the address of each line of

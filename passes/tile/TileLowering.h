@@ -107,6 +107,11 @@ void lowerForAmd(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction
 
 // NvidiaLowering.cpp
 void lowerForNvidia(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction &instruction);
+/// A tensor core leaves four neighbouring threads with alternating pairs of a row. For 16-bit
+/// elements, this is the layout in which each has eight in a run, if the tile allows it.
+std::optional<Layout> gatherPairs(const Layout &layout);
+/// Moves the packs of a tile from `layout` to that one.
+Packs exchangePairs(TileLowering &lowering, const Layout &layout, const Packs &packs);
 void lowerMatrixLoad(TileLowering &lowering, tile::LoadOp op);
 void lower(TileLowering &lowering, tile::StageOp op);
 void lower(TileLowering &lowering, tile::StageBoxOp op);
