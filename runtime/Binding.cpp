@@ -9,7 +9,11 @@ namespace {
 
 class Unroller {
 public:
-  Unroller(const Plan &plan, UnrolledPlan &result) : plan_(plan), result_(result) {}
+  Unroller(const Plan &plan, UnrolledPlan &result) : plan_(plan), result_(result) {
+    result.problems.reserve(plan.kernels.size());
+    result.steps.reserve(plan.steps.size());
+    result.places.reserve(2 * plan.buffers.size());
+  }
 
   void visit(std::span<const Plan::Step> steps) {
     for (const Plan::Step &step : steps)
@@ -93,6 +97,19 @@ public:
 
   Arena &arena() { return arena_; }
 
+  /// A shape's first call runs on cold caches, where each allocation counts.
+  void reserve(const UnrolledPlan &unrolled,
+               std::span<const std::shared_ptr<const LoadedKernel>> code) {
+    size_t slots = 0;
+    for (const UnrolledPlan::Step &step : unrolled.steps)
+      slots += code[step.problem]->info.arguments.size();
+    binding_->kernels.reserve(code.size());
+    binding_->launches.reserve(unrolled.steps.size());
+    binding_->slots.reserve(slots);
+    firstValues_.reserve(code.size());
+    values_.reserve(slots);
+  }
+
   void addKernel(const SizedKernel &problem, std::shared_ptr<const LoadedKernel> code) {
     const LaunchInfo &info = code->info;
     auto evaluate = [&](const SizeExpr &size) { return evaluateKernelSize(size, problem.sizes); };
@@ -150,7 +167,6 @@ public:
 
   std::shared_ptr<Binding> finish() {
     binding_->arenaBytes = arena_.bytes();
-    binding_->slots.shrink_to_fit();
     return std::move(binding_);
   }
 
@@ -247,6 +263,7 @@ std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const Unroll
                                   std::span<const uint64_t> weights) {
   const Plan &source = *plan;
   Binder binder(std::move(plan));
+  binder.reserve(unrolled, code);
   for (size_t index = 0; index < code.size(); ++index)
     binder.addKernel(unrolled.problems[index], code[index]);
 

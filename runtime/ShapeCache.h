@@ -13,13 +13,14 @@
 namespace hotshape {
 
 /// Shared values by the sizes of a program's dimensions. The least recently used one goes when
-/// there are too many. Any thread may use it, and `find` allocates nothing.
+/// there are too many, or they weigh too much. Any thread may use it, and `find` allocates nothing.
 template <typename Value>
 class ShapeCache {
 public:
   using Key = std::span<const int64_t>;
 
-  explicit ShapeCache(size_t capacity) : capacity_(capacity) {}
+  explicit ShapeCache(size_t capacity, size_t maxWeight = 0)
+      : capacity_(capacity), maxWeight_(maxWeight) {}
 
   std::shared_ptr<Value> find(Key key) {
     std::scoped_lock lock(mutex_);
@@ -30,15 +31,16 @@ public:
     return found->second->value;
   }
 
-  /// Adds or replaces.
-  void put(Key key, std::shared_ptr<Value> value) {
+  /// Adds or replaces. The new value stays, whatever it weighs.
+  void put(Key key, std::shared_ptr<Value> value, size_t weight = 0) {
     // What leaves is destroyed after the lock is released: unloading code can be slow.
     std::list<Entry> leaving;
     std::scoped_lock lock(mutex_);
     remove(key, leaving);
-    entries_.push_front({{key.begin(), key.end()}, std::move(value)});
+    entries_.push_front({{key.begin(), key.end()}, std::move(value), weight});
+    weight_ += weight;
     index_.emplace(entries_.front().key, entries_.begin());
-    if (entries_.size() > capacity_) {
+    while (entries_.size() > capacity_ || (weight_ > maxWeight_ && entries_.size() > 1)) {
       remove(entries_.back().key, leaving);
       ++evictions_;
     }
@@ -63,6 +65,7 @@ private:
   struct Entry {
     std::vector<int64_t> key;
     std::shared_ptr<Value> value;
+    size_t weight;
   };
   struct Hash {
     size_t operator()(Key key) const {
@@ -77,11 +80,13 @@ private:
   };
 
   void remove(Key key, std::list<Entry> &leaving) {
-    if (auto node = index_.extract(key))
+    if (auto node = index_.extract(key)) {
+      weight_ -= node.mapped()->weight;
       leaving.splice(leaving.end(), entries_, node.mapped());
+    }
   }
 
-  size_t capacity_;
+  size_t capacity_, maxWeight_, weight_ = 0;
   mutable std::mutex mutex_;
   /// Most recently used first.
   std::list<Entry> entries_;

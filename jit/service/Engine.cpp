@@ -9,6 +9,10 @@
 namespace hotshape {
 namespace {
 
+/// A loop's binding grows with its length, so shapes are also limited by their launches, which take
+/// about 150 bytes each.
+constexpr size_t kMostBoundLaunches = 1'000'000;
+
 int checkedCount(int value, int least, const char *option) {
   if (value < least)
     throw Error(std::string(option) + " must be at least " + std::to_string(least) + ", but is " +
@@ -68,7 +72,7 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
       isFromBundle_(!bundled.empty()), pin_(options.pinnedTier),
       dimensionAxes_(findDimensionAxes(plan_->signature)), budget_(processor, options.memoryLimit),
       catalog_(plan_, processor.chip(), options.schedules, openLibrary(options, journal.log)),
-      shapes_(checkedCount(options.maxBoundShapes, 1, "maxBoundShapes")),
+      shapes_(checkedCount(options.maxBoundShapes, 1, "maxBoundShapes"), kMostBoundLaunches),
       hotShapes_(checkedCount(options.maxHotShapes, 0, "maxHotShapes")),
       service_(std::move(build), batchSizeFor(processor.chip()), journal) {
   catalog_.adopt(bundled);
@@ -144,7 +148,7 @@ std::shared_ptr<Engine::BoundShape> Engine::bindShape(std::shared_ptr<ShapeUsage
   shape->held = std::move(choice.held);
   shape->requests = {requestFor(std::move(choice.laterClasses)),
                      requestFor(std::move(choice.laterSpecialised))};
-  shapes_.put(shape->usage->key, shape);
+  shapes_.put(shape->usage->key, shape, unrolled.steps.size());
 
   double microseconds = microsecondsSince(start);
   bindSeconds_ += microseconds * 1e-6;

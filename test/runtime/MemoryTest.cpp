@@ -43,17 +43,22 @@ TEST(Arena, RefusesSizesThatOverflow) {
 }
 
 TEST(ShapeCache, EvictsTheLeastRecentlyUsed) {
-  ShapeCache<int> cache(2);
+  ShapeCache<int> cache(2, 100);
   std::vector<int64_t> wide{1, 256}, narrow{1, 1}, turned{256, 1};
-  cache.put(wide, std::make_shared<int>(1));
-  cache.put(narrow, std::make_shared<int>(2));
-  cache.put(narrow, std::make_shared<int>(3));
+  cache.put(wide, std::make_shared<int>(1), 1);
+  cache.put(narrow, std::make_shared<int>(2), 1);
+  cache.put(narrow, std::make_shared<int>(3), 1);
   EXPECT_EQ(*cache.find(narrow), 3);
   EXPECT_EQ(*cache.find(wide), 1);
-  cache.put(turned, std::make_shared<int>(4));
+  cache.put(turned, std::make_shared<int>(4), 1);
   EXPECT_EQ(cache.find(narrow), nullptr);
   EXPECT_EQ(*cache.find(wide), 1);
   EXPECT_EQ(cache.evictions(), 1);
+  cache.put(narrow, std::make_shared<int>(5), 500);
+  EXPECT_EQ(cache.size(), 1) << "a heavy one pushes all others out";
+  cache.put(narrow, std::make_shared<int>(6), 99);
+  cache.put(wide, std::make_shared<int>(7), 1);
+  EXPECT_EQ(cache.size(), 2);
 }
 
 } // namespace
