@@ -10,9 +10,7 @@ template <>
 struct nlohmann::adl_serializer<hotshape::SizeExpr> {
   // NOLINTBEGIN(readability-identifier-naming): the library fixes these names.
   static void to_json(json &out, const hotshape::SizeExpr &size) { out = size.str(); }
-  static void from_json(const json &in, hotshape::SizeExpr &size) {
-    size = hotshape::SizeExpr::parse(in.get<std::string>());
-  }
+  static void from_json(const json &in, hotshape::SizeExpr &size);
   // NOLINTEND(readability-identifier-naming)
 };
 
