@@ -8,8 +8,8 @@ namespace {
 
 /// Large enough to hide the cost of a block, small enough to share out evenly.
 constexpr int64_t kBlockElements = 8192;
-/// What B's block may take of the second-level cache.
-constexpr int64_t kBlockBytes = int64_t{384} << 10;
+/// No more than this can be expected in the second-level caches.
+constexpr int64_t kCachedElements = 128 << 10;
 
 int clampToInt(int64_t value, int64_t least, int64_t greatest) {
   return static_cast<int>(std::clamp(value, least, greatest));
@@ -37,12 +37,38 @@ Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
+/// For rows so wide and so many that a walk down one tile's columns would wait for every line.
+Schedule chooseColumns(const ScheduleRequest &request, int lanes) {
+  const int64_t n = request.n.value, k = request.k.value, threads = request.chip.computeUnits;
+  bool isOnePass = request.trait(traits::kPasses).value == 1;
+  Schedule schedule;
+  schedule.stages = 2;
+  schedule.vector = lanes;
+  schedule.registerN = 2 * lanes;
+  schedule.tileK = 4;
+  // Later passes should find the block's columns in the cache.
+  int64_t widest = isOnePass ? 4096 : std::clamp<int64_t>(8 * kBlockElements / k, 1024, 2048);
+  int64_t across = divideUp(n, widest);
+  int64_t wanted = divideUp(threads == 1 ? 1 : (isOnePass ? 2 : 1) * threads, request.m.value);
+  if (isOnePass && k >= 64 * wanted)
+    schedule.splitK = clampToInt(std::max(divideUp(wanted, across), k >> 16), 1, 1024);
+  else
+    across = roundUp(across, wanted);
+  schedule.tileN = static_cast<int>(roundUp(divideUp(n, across), schedule.registerN));
+  return schedule;
+}
+
 Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
+  if (request.trait(traits::kAlongK).value == 0 && request.k.value > 16 &&
+      request.n.value > 8 * lanes && request.n.value * request.k.value > 2 * kBlockElements)
+    return chooseColumns(request, lanes);
   Schedule schedule;
   schedule.vector = lanes;
   int64_t rowElements = request.k.value;
   if (request.trait(traits::kAlongK).value != 0) {
     schedule.tileK = lanes * chooseUnroll(request, request.k, lanes);
+    if (request.trait(traits::kPasses).value > 1 && request.m.value * rowElements > kCachedElements)
+      schedule.stages = 2;
   } else {
     schedule.registerN = lanes * chooseUnroll(request, request.n, lanes);
     schedule.tileN = schedule.registerN *
@@ -61,47 +87,12 @@ Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
-/// The most rows whose sums fit the registers, or fewer if that wastes less of the last strip.
-int chooseStripHeight(const ScheduleRequest &request, int vectors) {
-  int most = std::min((request.chip.registers - vectors - 1) / vectors, vectors == 1 ? 10 : 8);
-  if (vectors >= 4 || request.chip.registers <= 16)
-    most = std::min(most, 6);
-  if (!request.m.exact && request.m.value > most)
-    return most;
-  return static_cast<int>(divideUp(request.m.value, divideUp(request.m.value, most)));
-}
-
-Schedule chooseContraction(const ScheduleRequest &request, int lanes) {
-  const int64_t m = request.m.value, n = request.n.value, k = request.k.value;
-  auto bytes = static_cast<int64_t>(byteSize(computeType(request.problem.type)));
+Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
   Schedule schedule;
   schedule.vector = lanes;
-  schedule.registerN = cpuPanelWidth(request.chip, request.problem.type, n);
-  schedule.registerM = chooseStripHeight(request, schedule.registerN / lanes);
-  int64_t deepest = kBlockBytes / bytes / std::max(schedule.registerN, 64);
-  schedule.tileK = static_cast<int>(request.k.exact ? divideUp(k, divideUp(k, deepest))
-                                                    : std::min<int64_t>(deepest, 1024));
-
-  // B's block is as wide as the cache allows. Then both sides shrink until all threads have work.
-  int64_t panels = divideUp(n, schedule.registerN), strips = divideUp(m, schedule.registerM);
-  int64_t widest = std::clamp<int64_t>(kBlockBytes / bytes / schedule.tileK / schedule.registerN, 1,
-                                       1024 / schedule.registerN);
-  bool packed = request.trait(traits::kPacked).value != 0;
-  int64_t columns = divideUp(panels, widest), rows = divideUp(strips, packed ? 64 : 96);
-  int64_t threads = request.chip.computeUnits, wanted = threads == 1 ? 1 : 4 * threads;
-  while (request.batch.value * rows * columns < wanted) {
-    bool canSplitM = strips / rows >= (packed ? 8 : 32), canSplitN = columns < panels;
-    if (canSplitM && (!canSplitN || m / rows > n / columns))
-      rows *= 2;
-    else if (canSplitN)
-      columns = std::min(columns * 2, panels);
-    else if (request.batch.value * rows * columns < threads && strips / rows >= 2)
-      rows *= 2;
-    else
-      break;
-  }
-  schedule.tileM = static_cast<int>(divideUp(strips, rows) * schedule.registerM);
-  schedule.tileN = static_cast<int>(divideUp(panels, columns) * schedule.registerN);
+  schedule.tileM = request.m.value <= lanes ? lanes : 2 * lanes;
+  schedule.registerN = request.chip.registers > 16 || schedule.tileM == lanes ? 8 : 4;
+  schedule.tileK = 128;
   return schedule;
 }
 
@@ -115,19 +106,6 @@ int cpuLanes(const Chip &chip, ElementType type) {
   return chip.vectorBytes / std::max(static_cast<int>(byteSize(type)), 4);
 }
 
-int cpuPanelWidth(const Chip &chip, ElementType type, int64_t n) {
-  int lanes = cpuLanes(chip, type), best = lanes;
-  double leastCost = std::numeric_limits<double>::infinity();
-  for (int vectors = chip.registers > 16 ? 4 : 2; vectors >= 1; --vectors) {
-    // A narrower tile loads more for each product.
-    double cost = static_cast<double>(roundUp(std::max<int64_t>(n, 1), int64_t{vectors} * lanes)) *
-                  (1 + 0.5 / (vectors * vectors));
-    if (cost < leastCost)
-      std::tie(leastCost, best) = std::pair(cost, vectors * lanes);
-  }
-  return best;
-}
-
 Schedule chooseCpuSchedule(const ScheduleRequest &request) {
   int lanes = cpuLanes(request.chip, request.problem.type);
   switch (request.problem.skeleton) {
@@ -135,8 +113,10 @@ Schedule chooseCpuSchedule(const ScheduleRequest &request) {
     return chooseMap(request, lanes);
   case Skeleton::Reduce:
     return chooseReduce(request, lanes);
+  case Skeleton::Attention:
+    return chooseAttention(request, cpuLanes(request.chip, ElementType::F32));
   default:
-    return chooseContraction(request, lanes);
+    return chooseCpuContraction(request);
   }
 }
 

@@ -15,7 +15,7 @@ constexpr std::string_view kTurns = "turns";
 constexpr std::string_view kAlongK = "along_k";
 /// Of a reduction: how often it goes through a row. Only one that goes once can be split.
 constexpr std::string_view kPasses = "passes";
-/// Of a contraction: the length of the innermost loop of k.
+/// The length of the innermost loop of k.
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether A and B are plain strided matrices, with no window or other view.
 constexpr std::string_view kStrided = "strided";
@@ -25,7 +25,14 @@ constexpr std::string_view kPacked = "packed";
 constexpr std::string_view kAAlongK = "a_along_k", kBAlongK = "b_along_k";
 /// Of an attention: the length of a query. k counts the keys, and n is the length of a value.
 constexpr std::string_view kDepth = "depth";
+/// Of a contraction: whether A is contiguous along m.
+constexpr std::string_view kAAlongM = "a_along_m";
+/// Of a contraction: whether m has at most one loop, so that vectors can run along it.
+constexpr std::string_view kFlatM = "flat_m";
 } // namespace traits
+
+/// The CPU's values for `Schedule::instruction`. The vectors of plain "fma" run along n.
+constexpr std::string_view kFmaAlongM = "fma_m", kFmaAlongK = "fma_k";
 
 /// A size as the heuristic sees it. If it is not exact, the schedule must be right for any other.
 struct Extent {
@@ -46,6 +53,7 @@ struct ScheduleRequest {
 };
 
 Schedule chooseCpuSchedule(const ScheduleRequest &request);
+Schedule chooseCpuContraction(const ScheduleRequest &request);
 Schedule chooseGpuSchedule(const ScheduleRequest &request);
 Schedule chooseAmdContraction(const ScheduleRequest &request);
 Schedule chooseNvidiaContraction(const ScheduleRequest &request);

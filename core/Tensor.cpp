@@ -4,22 +4,26 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <sys/mman.h>
 #include <unistd.h>
 
 namespace hotshape {
 namespace {
 
-constexpr int64_t kAlignment = 64;
+constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
 
 std::shared_ptr<void> allocate(ElementType type, const Shape &shape) {
   int64_t bytes = checkedMul(countElements(shape), static_cast<int64_t>(byteSize(type)));
   static const int64_t kHostBytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t alignment = bytes >= 2 * kHugePage ? kHugePage : kAlignment;
   void *data =
-      bytes > kHostBytes ? nullptr : std::aligned_alloc(kAlignment, roundUp(bytes + 1, kAlignment));
+      bytes > kHostBytes ? nullptr : std::aligned_alloc(alignment, roundUp(bytes + 1, alignment));
   if (!data)
     throw Error("out of host memory: a tensor of shape " + formatShape(shape) + " needs " +
                 std::to_string(bytes) + " bytes, and the machine has " +
                 std::to_string(kHostBytes));
+  if (alignment == kHugePage) // A walk down a column would miss the TLB at every row.
+    madvise(data, bytes, MADV_HUGEPAGE);
   return {data, std::free};
 }
 

@@ -148,6 +148,17 @@ def Tile_AddressOp : Tile_Op<"address", [Pure, kNamesMatch]> {
       "`:` qualified(type($source)) `,` qualified(type($otherwise)) `->` type($result)");
 }
 
+def Tile_PrefetchOp : Tile_Op<"prefetch", [kWrites, kNamesMatch]> {
+  let summary = "Asks for the cache line at the start of each vector of `layout`";
+  let description = [{
+    It is only a hint, so the offsets may lie outside the buffer. `far` spares the first-level cache.
+  }];
+  let arguments = !con((ins Tile_Buffer:$source, Hs_SizeAttr:$offset, Tile_LayoutAttr:$layout,
+                            UnitAttr:$far), kNamed);
+  let assemblyFormat = !strconcat("(`far` $far^)? $source `` `[` $offset `]` `by` $layout", kWith,
+      "`:` qualified(type($source))");
+}
+
 def Tile_StoreOp : Tile_Op<"store", [kWrites, kNamesMatch]> {
   let summary = "Writes the elements of a tile whose guards hold";
   let description = [{ Of threads that hold copies, the first writes. }];

@@ -87,6 +87,11 @@ Lanes narrow(Lanes x, Type element) {
 /// NaN wins. Of two zeros either may, which saves most of the instructions.
 Lanes extremum(Lanes lhs, Lanes rhs, bool isMaximum, bool mayBeNanOnRight) {
   Lanes result = isMaximum ? atLeast(lhs, rhs) : atMost(lhs, rhs);
+  // Left to itself, LLVM merges the two selections, and x86 then works on masks, which is slower.
+  if (mayBeNanOnRight && !lhs.emitter().chip.isGpu())
+    result = result.emit<LLVM::CallIntrinsicOp>(
+        result.value().getType(), lhs.emitter().builder.getStringAttr("llvm.arithmetic.fence"),
+        ValueRange(result.value()));
   return mayBeNanOnRight ? select(isNan(rhs), rhs, result) : result;
 }
 

@@ -1,5 +1,7 @@
 // A contraction on the CPU. A block keeps a slab of B in the second-level cache and runs strips of
-// A past it. Each strip times each panel of the slab is one register tile.
+// A past it. Each strip times each panel of the slab is one register tile. Its sums go through the
+// thread's memory, so that one row's worth of epilogue serves tiles of every height.
+#include "core/Heuristics.h"
 #include "core/Numbers.h"
 #include "passes/kernel/Skeletons.h"
 
@@ -8,38 +10,59 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
+constexpr int64_t kLineBytes = 64;
+/// What stays in the first-level cache.
+constexpr int64_t kNearBytes = 32 << 10;
+
+bool runsAlong(const Node *factor, const Axis &axis) {
+  return factor->kind == Node::Kind::Load && Problem::isContiguous(factor->offset, axis);
+}
+
 class CpuContraction {
 public:
   explicit CpuContraction(KernelBuilder &b)
-      : b_(b), problem_(b.problem), a_(problem_.factors[0]), bNode_(problem_.factors[1]),
+      : b_(b), problem_(b.problem), m_(problem_.m), n_(problem_.n), a_(problem_.factors[0]),
+        bNode_(problem_.factors[1]),
         sumType_(problem_.reductions.front().identities.front().getType()),
-        height_(b.schedule.registerM), width_(b.schedule.registerN), lanes_(b.schedule.vector) {
-    b.require(width_ % lanes_ == 0 && b.schedule.tileN % width_ == 0 &&
+        height_(b.schedule.registerM), width_(b.schedule.registerN), lanes_(b.schedule.vector),
+        mostStrips_(b.schedule.tileM / height_), mostPanels_(b.schedule.tileN / width_),
+        split_(b.schedule.splitK), alongK_(b.schedule.instruction == kFmaAlongK) {
+    b.require((alongK_ || width_ % lanes_ == 0) && b.schedule.tileN % width_ == 0 &&
                   b.schedule.tileM % height_ == 0,
               "vector must divide register_n, and the register tile the tile");
-    sums_.registers(lanes_, 1).registers(width_ / lanes_, 1).registers(height_, 0);
+    if (b.schedule.instruction == kFmaAlongM) {
+      b.require(m_.loops.size() <= 1, "vectors can only run along an m with one loop");
+      std::swap(m_, n_);
+      std::swap(a_, bNode_);
+    }
     divideDepth();
   }
 
   void emit() {
     SizeExpr batch = b_.extentOf(problem_.batch);
-    SizeExpr strips = ceilDiv(b_.extentOf(problem_.m), height_);
-    SizeExpr panels = ceilDiv(b_.extentOf(problem_.n), width_);
-    int64_t mostStrips = b_.schedule.tileM / height_, mostPanels = b_.schedule.tileN / width_;
-    SizeExpr bands = ceilDiv(strips, mostStrips), slabs = ceilDiv(panels, mostPanels);
+    SizeExpr strips = ceilDiv(b_.extentOf(m_), height_), panels = ceilDiv(b_.extentOf(n_), width_);
+    SizeExpr bands = ceilDiv(strips, mostStrips_), slabs = ceilDiv(panels, mostPanels_);
+    // An element of B takes about as long to arrive as to meet four rows.
     SizeExpr cycles = (ceilDiv(b_.extentOf(problem_.k), 2) + cyclesPerVector(problem_)) * batch *
-                      strips * panels * (height_ * width_ / lanes_);
-    SizeExpr block = b_.launch(batch * bands * slabs, 1, cycles);
-    // Strips are dealt evenly, so that no block is left with a sliver.
-    SizeExpr band = b_.takeDigit(block, bands, "band"), slab = b_.takeDigit(block, slabs, "slab");
+                      ceilDiv(strips * panels * ((height_ + 4) * width_), lanes_);
+    SizeExpr tiles = batch * bands * slabs, block = b_.launch(tiles * split_, 1, cycles);
+    part_ = b_.takeDigit(block, split_, "split");
+    tile_ = block;
+    // With slabs fastest, a thread keeps the same rows from one kernel to the next.
+    SizeExpr slab = b_.takeDigit(block, slabs, "slab"), band = b_.takeDigit(block, bands, "band");
     batch_ = b_.let(block, "batch", batch);
-    firstStrip_ = b_.let(floorDiv(band * strips, bands), "first_strip");
-    stripCount_ =
-        bands == 1 ? strips : b_.let(floorDiv((band + 1) * strips, bands) - firstStrip_, "strips");
-    firstPanel_ = slab * mostPanels;
-    panelCount_ = mod(panels, mostPanels) == 0 ? mostPanels : min(mostPanels, panels - firstPanel_);
-    allocate();
+    std::tie(firstStrip_, stripCount_) = deal(strips, bands, band, "strip");
+    std::tie(firstPanel_, panelCount_) = deal(panels, slabs, slab, "panel");
+    nextPanel_ = mod(firstPanel_ + panelCount_, panels);
+    hasOneSlab_ = slabs == 1 && steps_ == 1;
+    allocate(tiles);
     b_.loop(steps_, "step", [&](const SizeExpr &step) { emitStep(step); });
+    if (split_ > 1)
+      b_.when(b_.arrive(tile_, tiles), [&] {
+        b_.loop(stripCount_, "strip", [&](const SizeExpr &strip) {
+          b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) { finish(strip, panel); });
+        });
+      });
   }
 
 private:
@@ -49,6 +72,20 @@ private:
     SizeExpr number;
     SizeExpr outer, start, depth;
   };
+
+  /// One register tile in one step. Its strip and panel count from the block's first.
+  struct Place {
+    SizeExpr step, strip, panel;
+  };
+
+  /// The start and length of one of `shares` even shares, so that no block is left with a sliver.
+  std::pair<SizeExpr, SizeExpr> deal(const SizeExpr &count, const SizeExpr &shares,
+                                     const SizeExpr &share, const std::string &hint) {
+    if (count.isConstant() && count != 0 && mod(count, shares) == 0)
+      return {share * floorDiv(count, shares), floorDiv(count, shares)};
+    SizeExpr first = b_.let(floorDiv(share * count, shares), "first_" + hint);
+    return {first, b_.let(floorDiv((share + 1) * count, shares) - first, hint + "s")};
+  }
 
   /// A step takes several short runs of the innermost loop, or one part of a long run.
   void divideDepth() {
@@ -62,20 +99,24 @@ private:
     piecesPerStep_ = tileK / deepest_;
     if (runs.isConstant() && runs != 0)
       piecesPerStep_ = divideUp(runs.constantTerm(), divideUp(runs.constantTerm(), piecesPerStep_));
-    steps_ = max(ceilDiv(runs * piecesPerRun_, piecesPerStep_), 1);
+    steps_ = max(ceilDiv(runs * piecesPerRun_, piecesPerStep_ * split_), 1);
+  }
+
+  Piece pieceAt(const SizeExpr &step, const SizeExpr &number) {
+    SizeExpr piece = (part_ * steps_ + step) * piecesPerStep_ + number, run = b_.extentOf(run_);
+    SizeExpr start = b_.takeDigit(piece, piecesPerRun_, "part") * deepest_;
+    SizeExpr depth = mod(run, deepest_) == 0 ? deepest_ : min(deepest_, run - start);
+    return {number, b_.let(piece, "run", b_.extentOf(outerK_)), start, depth};
   }
 
   Tiles forPieces(const SizeExpr &step, ValueRange initial,
                   function_ref<Tiles(const Piece &, ValueRange)> body) {
-    SizeExpr pieces = b_.extentOf(outerK_) * piecesPerRun_, run = b_.extentOf(run_);
-    SizeExpr count = pieces.isConstant() && pieces != 0 && mod(pieces, piecesPerStep_) == 0
+    SizeExpr pieces = b_.extentOf(outerK_) * piecesPerRun_;
+    SizeExpr count = pieces == steps_ * (piecesPerStep_ * split_)
                          ? piecesPerStep_
-                         : min(piecesPerStep_, pieces - step * piecesPerStep_);
+                         : min(piecesPerStep_, pieces - (part_ * steps_ + step) * piecesPerStep_);
     return b_.loop(count, "piece", initial, [&](const SizeExpr &number, ValueRange values) {
-      SizeExpr piece = step * piecesPerStep_ + number;
-      SizeExpr start = b_.takeDigit(piece, piecesPerRun_, "part") * deepest_;
-      SizeExpr depth = mod(run, deepest_) == 0 ? deepest_ : min(deepest_, run - start);
-      return body({number, b_.let(piece, "run", b_.extentOf(outerK_)), start, depth}, values);
+      return body(pieceAt(step, number), values);
     });
   }
 
@@ -90,8 +131,27 @@ private:
     return Scope(b_, layout).fix(problem_.batch, batch_).fix(outerK_, piece.outer);
   }
 
-  /// The step from one element of A to the next along k, if it is the same everywhere.
-  std::optional<SizeExpr> strideOfA() const {
+  SizeExpr firstRow(const SizeExpr &strip) const { return (firstStrip_ + strip) * height_; }
+  SizeExpr firstColumn(const SizeExpr &panel) const { return (firstPanel_ + panel) * width_; }
+
+  SizeExpr rowCount(const SizeExpr &strip) const {
+    SizeExpr m = b_.extentOf(m_);
+    return mod(m, height_) == 0 ? height_ : min(height_, m - firstRow(strip));
+  }
+
+  /// Rows past the edge repeat the last. If m is known, the last strip has a tile that fits.
+  SizeExpr rowAt(const SizeExpr &strip, const SizeExpr &row) const {
+    SizeExpr m = b_.extentOf(m_), position = firstRow(strip) + row;
+    return m.isConstant() || mod(m, height_) == 0 ? position : min(position, max(m - 1, 0));
+  }
+
+  Layout layoutOfRows(int64_t height) const {
+    int64_t vector = alongK_ ? width_ : lanes_;
+    return Layout().registers(vector, 1).registers(width_ / vector, 1).registers(height, 0);
+  }
+
+  /// The step from one element of A to the next along k, if A can be read where it lies.
+  std::optional<SizeExpr> findStrideOfA() const {
     if (a_->kind != Node::Kind::Load || a_->type != sumType_ ||
         llvm::any_of(a_->guards, [&](const SizeExpr &guard) { return run_.appearsIn(guard); }))
       return std::nullopt;
@@ -100,16 +160,20 @@ private:
     const Loop &k = run_.loops.front();
     SizeExpr start = a_->offset.substitute(k.name, 0),
              stride = a_->offset.substitute(k.name, 1) - start;
-    return start + stride * k.index() == a_->offset ? std::optional(b_.known(stride))
-                                                    : std::nullopt;
+    if (start + stride * k.index() != a_->offset ||
+        llvm::any_of(stride.symbols(), [](auto &name) { return !isSizeSymbol(name); }))
+      return std::nullopt;
+    stride = b_.known(stride);
+    return stride == 1 || (a_->guards.empty() && b_.schedule.bandM == 1) ? std::optional(stride)
+                                                                         : std::nullopt;
   }
 
-  void allocate() {
-    int64_t depth = piecesPerStep_ * deepest_;
-    if (strideOfA() != 1) {
-      stripIsDepthMajor_ =
-          a_->kind == Node::Kind::Load && Problem::isContiguous(a_->offset, problem_.m);
-      strip_ = b_.shared(sumType_, piecesPerStep_ * stripPiece());
+  void allocateForA() {
+    strideOfA_ = findStrideOfA();
+    if (!strideOfA_) {
+      stripIsDepthMajor_ = runsAlong(a_, m_) && !runsAlong(a_, run_);
+      group_ = std::min<int64_t>(b_.schedule.bandM, mostStrips_);
+      strips_ = b_.shared(sumType_, group_ * piecesPerStep_ * stripPiece());
     } else if (!a_->guards.empty()) {
       zeros_ = b_.shared(sumType_, roundUp(deepest_, lanes_));
       Layout vector = Layout().registers(lanes_, 1);
@@ -117,25 +181,45 @@ private:
         b_.store(b_.zeros(vector, sumType_), zeros_, number * lanes_ + tileIndex(vector, 1));
       });
     }
-    bool isLoad = bNode_->kind == Node::Kind::Load;
-    bool readOnce =
-        b_.schedule.tileM == height_ && Problem::isContiguous(bNode_->offset, problem_.n);
-    if (!isLoad || !(readOnce || isPanelled(b_.known(bNode_->offset), problem_)))
-      slab_ = b_.shared(sumType_, depth * b_.schedule.tileN);
-    if (steps_ != 1)
-      partial_ = b_.shared(sumType_, int64_t{b_.schedule.tileM} * b_.schedule.tileN);
   }
 
-  int64_t stripPiece() const { return roundUp(deepest_, lanes_) * height_; }
+  void allocate(const SizeExpr &tiles) {
+    if (!alongK_)
+      allocateForA();
+    bool liesWell = alongK_ ? runsAlong(bNode_, run_) : runsAlong(bNode_, n_);
+    bool isPanel = !alongK_ && liesWell && b_.schedule.instruction != kFmaAlongM &&
+                   isPanelled(b_.known(bNode_->offset), problem_);
+    if (!isPanel && (!liesWell || b_.schedule.stages > 1))
+      slab_ = b_.shared(sumType_, piecesPerStep_ * paddedDepth() * b_.schedule.tileN);
+    if (split_ > 1)
+      sums_ = b_.scratch(sumType_, tiles * split_ * tileLength());
+    else
+      sums_ = b_.shared(sumType_, steps_ == 1 ? height_ * width_ : tileLength());
+  }
 
-  SizeExpr stripOffset(const Piece &piece, const SizeExpr &row, const SizeExpr &k) const {
-    return piece.number * stripPiece() +
-           (stripIsDepthMajor_ ? k * height_ + row : row * roundUp(deepest_, lanes_) + k);
+  int64_t tileLength() const { return int64_t{b_.schedule.tileM} * b_.schedule.tileN; }
+  int64_t paddedDepth() const { return roundUp(deepest_, lanes_); }
+  /// The extra rows take what the last store of a depth-major copy spills.
+  int64_t stripPiece() const { return (paddedDepth() + lanes_) * height_; }
+
+  SizeExpr stripOffset(const SizeExpr &strip, const Piece &piece, const SizeExpr &row,
+                       const SizeExpr &k) const {
+    return (mod(strip, group_) * piecesPerStep_ + piece.number) * stripPiece() +
+           (stripIsDepthMajor_ ? k * height_ + row : row * paddedDepth() + k);
   }
 
   SizeExpr slabOffset(const SizeExpr &panel, const Piece &piece, const SizeExpr &k,
                       const SizeExpr &column) const {
-    return ((panel * piecesPerStep_ + piece.number) * deepest_ + k) * width_ + column;
+    return (panel * piecesPerStep_ + piece.number) * (paddedDepth() * width_) +
+           (alongK_ ? column * paddedDepth() + k : k * width_ + column);
+  }
+
+  /// Where the sums of a register tile start.
+  SizeExpr slotOf(const SizeExpr &strip, const SizeExpr &panel, const SizeExpr &part) const {
+    if (split_ == 1 && steps_ == 1)
+      return 0;
+    SizeExpr slot = (strip * mostPanels_ + panel) * (height_ * width_);
+    return split_ == 1 ? slot : slot + (tile_ * split_ + part) * tileLength();
   }
 
   /// Lays tile axis `along` over k, from a multiple of its length after the piece's start.
@@ -147,118 +231,267 @@ private:
   }
 
   /// Goes through B in the order in which it lies in memory.
-  void packSlab(const SizeExpr &step) {
-    bool transposes =
-        bNode_->kind == Node::Kind::Load && Problem::isContiguous(bNode_->offset, run_);
-    int64_t rows = transposes ? lanes_ : 1, columns = transposes ? lanes_ : width_;
-    Layout layout = Layout().registers(lanes_, 1).registers(columns / lanes_, 1).registers(rows, 0);
+  void copySlab(const SizeExpr &step) {
+    bool byColumns = alongK_ || runsAlong(bNode_, run_);
+    int64_t rows = byColumns ? lanes_ : 1, columns = alongK_ ? 1 : byColumns ? lanes_ : width_;
+    Layout layout =
+        alongK_ ? Layout() : Layout().registers(lanes_, 1).registers(columns / lanes_, 1);
+    layout.registers(rows, 0);
     forPieces(step, [&](const Piece &piece) {
       auto copy = [&](const SizeExpr &row, const SizeExpr &column) {
         Scope scope = scopeOf(layout, piece);
         spanDepth(scope, piece, row * rows, 0);
-        SizeList inside = scope.edgeOf({});
-        scope.span(problem_.n, firstPanel_ * width_ + column * columns, 1, width_);
-        SizeExpr panel = floorDiv(column, width_ / columns);
+        scope.span(n_, firstColumn(0) + column * columns, 1, width_);
         b_.store(b_.convert(scope.evaluate(bNode_), sumType_), slab_,
-                 slabOffset(panel, piece, row * rows + tileIndex(layout, 0),
-                            mod(column, width_ / columns) * columns + tileIndex(layout, 1)),
-                 inside);
+                 slabOffset(floorDiv(column, width_ / columns), piece,
+                            row * rows + tileIndex(layout, 0),
+                            mod(column, width_ / columns) * columns + tileIndex(layout, 1)));
       };
-      SizeExpr rowCount = ceilDiv(piece.depth, rows),
-               columnCount = panelCount_ * (width_ / columns);
-      b_.loop(transposes ? columnCount : rowCount, "outer", [&](const SizeExpr &outer) {
-        b_.loop(transposes ? rowCount : columnCount, "inner", [&](const SizeExpr &inner) {
-          transposes ? copy(inner, outer) : copy(outer, inner);
+      SizeExpr down = ceilDiv(piece.depth, rows), across = panelCount_ * (width_ / columns);
+      b_.loop(byColumns ? across : down, "outer", [&](const SizeExpr &outer) {
+        b_.loop(byColumns ? down : across, "inner", [&](const SizeExpr &inner) {
+          byColumns ? copy(inner, outer) : copy(outer, inner);
         });
       });
     });
   }
 
-  void packStrip(const SizeExpr &step, const SizeExpr &firstRow) {
+  /// Where A runs along m, a group of strips shares its cache lines.
+  void copyStrips(const SizeExpr &step, const SizeExpr &first) {
+    constexpr int64_t kRowsAhead = 8;
     Layout layout = stripIsDepthMajor_ ? Layout().registers(llvm::PowerOf2Ceil(height_), 0)
                                        : Layout().registers(lanes_, 1).registers(height_, 0);
+    SizeExpr row = tileIndex(layout, 0), count = group_ == 1 ? 1 : min(group_, stripCount_ - first);
     forPieces(step, [&](const Piece &piece) {
       b_.loop(ceilDiv(piece.depth, layout.extent(1)), "vector", [&](const SizeExpr &number) {
-        SizeExpr row = tileIndex(layout, 0), first = number * layout.extent(1);
-        Scope scope = scopeOf(layout, piece);
-        spanDepth(scope, piece, first, 1);
-        scope.guard(height_ - 1 - row).span(problem_.m, firstRow, 0, height_);
-        b_.store(b_.convert(scope.evaluate(a_), sumType_), strip_,
-                 stripOffset(piece, row, first + tileIndex(layout, 1)), {height_ - 1 - row});
+        b_.loop(count, "member", [&](const SizeExpr &member) {
+          SizeExpr k = number * layout.extent(1);
+          Scope scope = scopeOf(layout, piece);
+          spanDepth(scope, piece, k, 1);
+          scope.guard(height_ - 1 - row).span(m_, firstRow(first + member), 0, height_);
+          b_.store(b_.convert(scope.evaluate(a_), sumType_), strips_,
+                   stripOffset(member, piece, row, k + tileIndex(layout, 1)));
+          if (stripIsDepthMajor_)
+            scope.fix(run_, piece.start + k + kRowsAhead).prefetch(a_, m_, /*far=*/false);
+        });
       });
     });
   }
 
   /// A buffer for each row of the strip, which starts at the piece's first element.
-  Value addressRows(const Piece &piece, const SizeExpr &firstRow) {
-    Scope scope = scopeOf(sums_, piece).fix(run_, piece.start).spanClamped(problem_.m, firstRow, 0);
+  Value addressRows(const Layout &layout, const Piece &piece, const SizeExpr &strip) {
+    Scope scope = scopeOf(layout, piece).fix(run_, piece.start);
+    scope.fix(m_, rowAt(strip, tileIndex(layout, 0)));
     Value source = b_.buffer(a_->buffer);
     KernelBuilder::Expressions all(b_);
     hs::SizeAttr offset = all.size(scope.locate(a_->offset));
     hs::SizeListAttr guards = all.guards(scope.guardsOf(a_));
-    return tile::AddressOp::create(b_, tile::getTileType(sums_, source.getType()), source,
+    return tile::AddressOp::create(b_, tile::getTileType(layout, source.getType()), source,
                                    zeros_ ? zeros_ : source, offset, guards, all.names(),
                                    all.values());
   }
 
-  Value multiply(const SizeExpr &step, const SizeExpr &firstRow, const SizeExpr &panel,
-                 Value sums) {
-    return forPieces(step, sums, [&](const Piece &piece, ValueRange before) {
-      Value rows = strip_ ? nullptr : addressRows(piece, firstRow);
+  SizeExpr offsetInB(const Piece &piece, const SizeExpr &k, const SizeExpr &column) {
+    return scopeOf({}, piece).fix(run_, piece.start + k).fix(n_, column).locate(bNode_->offset);
+  }
+
+  /// How far it is from this step's slab to the one that the thread will probably need next.
+  std::optional<SizeExpr> findNextSlab(const SizeExpr &step) {
+    constexpr int64_t kStripsThatHideACopy = 48;
+    if (hasOneSlab_ || !runsAlong(bNode_, alongK_ ? run_ : n_) || !problem_.gathers.empty() ||
+        (slab_ && mostStrips_ > kStripsThatHideACopy))
+      return std::nullopt;
+    SizeExpr isLast = floorDiv(step + 1, steps_);
+    SizeExpr panel = b_.let(isLast * nextPanel_ + (1 - isLast) * firstPanel_, "next_panel");
+    return b_.let(offsetInB(pieceAt(mod(step + 1, steps_), 0), 0, panel * width_) -
+                      offsetInB(pieceAt(step, 0), 0, firstColumn(0)),
+                  "ahead");
+  }
+
+  /// Each of the last strips asks for some of the cache lines that one turn of the k loop reads.
+  void prefetchNextSlab(const Place &place, const Piece &piece, const SizeExpr &k) {
+    if (!nextSlab_)
+      return;
+    int64_t spacing = alongK_ ? 1 : kLineBytes / bytesOf(bNode_->type);
+    int64_t lines = divideUp(width_, spacing), each = divideUp(lines, mostStrips_);
+    int64_t turns = divideUp(lines, each);
+    SizeExpr turn = min(max(place.strip - max(stripCount_ - 2 * turns, 0), 0), turns - 1);
+    SizeExpr start = offsetInB(piece, k, firstColumn(place.panel));
+    SizeExpr stride = alongK_ ? offsetInB(piece, 0, 1) - offsetInB(piece, 0, 0) : spacing;
+    for (int64_t line = 0; line < each; ++line)
+      b_.prefetch({}, b_.buffer(bNode_->buffer), start + *nextSlab_ + (turn * each + line) * stride,
+                  /*far=*/true);
+  }
+
+  /// Each element of A is broadcast, and meets vectors along n.
+  Value multiplyAcross(const Place &place, int64_t height) {
+    Layout layout = layoutOfRows(height);
+    Value zeros = b_.zeros(layout, sumType_);
+    return forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
+      Value rows = strips_ ? nullptr : addressRows(layout, piece, place.strip);
       return b_.loop(piece.depth, "k", before, [&](const SizeExpr &k, ValueRange total) {
-        Value a = strip_ ? b_.load(sums_, strip_, stripOffset(piece, tileIndex(sums_, 0), k))
-                         : b_.load(sums_, rows, k);
-        Value b = slab_ ? b_.load(sums_, slab_, slabOffset(panel, piece, k, tileIndex(sums_, 1)))
-                        : scopeOf(sums_, piece)
-                              .fix(run_, piece.start + k)
-                              .span(problem_.n, (firstPanel_ + panel) * width_, 1)
-                              .evaluate(bNode_);
+        Value a = strips_ ? b_.load(layout, strips_,
+                                    stripOffset(place.strip, piece, tileIndex(layout, 0), k))
+                          : b_.load(layout, rows, k * *strideOfA_);
+        Value b =
+            slab_ ? b_.load(layout, slab_, slabOffset(place.panel, piece, k, tileIndex(layout, 1)))
+                  : scopeOf(layout, piece)
+                        .fix(run_, piece.start + k)
+                        .span(n_, firstColumn(place.panel), 1)
+                        .evaluate(bNode_);
+        prefetchNextSlab(place, piece, k);
         return Tiles{b_.multiplyAdd(a, b_.convert(b, sumType_), total[0])};
       });
     })[0];
   }
 
-  void emitTile(const SizeExpr &step, const SizeExpr &strip, const SizeExpr &panel) {
-    SizeExpr firstRow = (firstStrip_ + strip) * height_;
-    SizeExpr slot =
-        ((strip * (b_.schedule.tileN / width_) + panel) * height_ + tileIndex(sums_, 0)) * width_ +
-        tileIndex(sums_, 1);
-    Value sums = partial_ ? b_.load(sums_, partial_, slot, {step - 1}) : b_.zeros(sums_, sumType_);
-    sums = multiply(step, firstRow, panel, sums);
-    auto finish = [&] {
-      Scope scope(b_, sums_);
-      scope.fix(problem_.batch, batch_).span(problem_.m, firstRow, 0);
-      scope.span(problem_.n, (firstPanel_ + panel) * width_, 1).setTotal(0, 0, sums);
+  /// Each result has a vector of sums along k. Axis 0 counts the results, row by row.
+  Value multiplyAlong(const Place &place, int64_t height) {
+    Layout layout = Layout().registers(lanes_, 1).registers(height * width_, 0);
+    SizeExpr result = tileIndex(layout, 0), column = mod(result, width_), n = b_.extentOf(n_);
+    SizeExpr position = firstColumn(place.panel) + column;
+    auto add = [&](const Piece &piece, const SizeExpr &first, const SizeList &guards, Value total) {
+      SizeExpr k = first + tileIndex(layout, 1);
+      Scope scope = scopeOf(layout, piece).fix(run_, piece.start + k);
+      scope.fix(m_, rowAt(place.strip, floorDiv(result, width_)));
+      scope.fix(n_, mod(n, width_) == 0 ? position : min(position, max(n - 1, 0)));
+      for (const SizeExpr &guard : guards)
+        scope.guard(guard);
+      auto factor = [&](Value tile) {
+        return b_.choose(guards, b_.convert(tile, sumType_), b_.zeros(layout, sumType_));
+      };
+      Value b = slab_ ? b_.load(layout, slab_, slabOffset(place.panel, piece, k, column))
+                      : scope.evaluate(bNode_);
+      return Tiles{b_.multiplyAdd(factor(scope.evaluate(a_)), factor(b), total)};
+    };
+    Value zeros = b_.zeros(layout, sumType_);
+    Tiles sums = forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
+      SizeExpr whole = b_.let(floorDiv(piece.depth, lanes_), "whole");
+      Tiles most = b_.loop(whole, "k", before, [&](const SizeExpr &k, ValueRange total) {
+        prefetchNextSlab(place, piece, k * lanes_);
+        return add(piece, k * lanes_, {}, total[0]);
+      });
+      if (mod(piece.depth, lanes_) == 0)
+        return most;
+      return add(piece, whole * lanes_, {piece.depth - whole * lanes_ - 1 - tileIndex(layout, 1)},
+                 most[0]);
+    });
+    return b_.reduce(sums,
+                     [&](ValueRange x, ValueRange y) { return Tiles{b_.add(x[0], y[0])}; })[0];
+  }
+
+  void accumulate(const Place &place, int64_t height) {
+    Value sums = alongK_ ? multiplyAlong(place, height) : multiplyAcross(place, height);
+    Layout layout = tile::layoutOf(sums.getType());
+    SizeExpr slot = slotOf(place.strip, place.panel, part_) +
+                    tileIndex(layout, 0) * (alongK_ ? 1 : width_) + tileIndex(layout, 1);
+    b_.when(
+        SizeList{place.step - 1},
+        [&] { b_.store(b_.add(sums, b_.load(layout, sums_, slot)), sums_, slot); },
+        [&] { b_.store(sums, sums_, slot); });
+  }
+
+  /// The last strip takes the lowest of `heights`, which ascend, that holds its rows.
+  void accumulateAtBestHeight(const Place &place, ArrayRef<int64_t> heights) {
+    if (heights.size() == 1)
+      return accumulate(place, heights.front());
+    b_.when(
+        SizeList{b_.extentOf(m_) - firstRow(place.strip) - heights.front() - 1},
+        [&] { accumulateAtBestHeight(place, heights.drop_front()); },
+        [&] { accumulate(place, heights.front()); });
+  }
+
+  SmallVector<int64_t> chooseHeights() const {
+    SizeExpr m = b_.extentOf(m_);
+    if (mod(m, height_) == 0)
+      return {height_};
+    if (m.isConstant() && m.constantTerm() < height_)
+      return {m.constantTerm()};
+    if (m.isConstant())
+      return {m.constantTerm() % height_, height_};
+    SmallVector<int64_t> heights = {divideUp(height_, 3), divideUp(2 * height_, 3), height_};
+    heights.erase(llvm::unique(heights), heights.end());
+    return heights;
+  }
+
+  void forRows(const SizeExpr &strip, const SizeExpr &panel,
+               function_ref<void(Scope &, const SizeExpr &row)> body) {
+    b_.loop(rowCount(strip), "row", [&](const SizeExpr &row) {
+      Scope scope(b_, layoutOfRows(1));
+      scope.fix(problem_.batch, batch_)
+          .fix(m_, b_.let(firstRow(strip) + row, "m", b_.extentOf(m_)));
+      body(scope.span(n_, firstColumn(panel), 1), row);
+    });
+  }
+
+  /// What the epilogue reads and writes arrives while the k loop runs.
+  void prefetchResults(const Place &place) {
+    constexpr int64_t kLeastDepth = 32;
+    int64_t depth = piecesPerStep_ * deepest_;
+    if (alongK_ || depth < kLeastDepth || (hasOneSlab_ && tileLength() * 4 <= kNearBytes))
+      return;
+    bool far = depth * width_ * bytesOf(sumType_) > kNearBytes;
+    forRows(place.strip, place.panel, [&](Scope &scope, const SizeExpr &) {
+      for (const Store &store : problem_.stores) {
+        scope.prefetch(store.value, n_, far);
+        scope.prefetchTarget(store, n_, far);
+      }
+    });
+  }
+
+  void finish(const SizeExpr &strip, const SizeExpr &panel) {
+    forRows(strip, panel, [&](Scope &scope, const SizeExpr &row) {
+      const Layout &layout = scope.layout();
+      auto read = [&](const SizeExpr &part) {
+        return b_.load(layout, sums_,
+                       slotOf(strip, panel, part) + row * width_ + tileIndex(layout, 1));
+      };
+      Tiles total = b_.loop(split_ - 1, "part", read(0), [&](const SizeExpr &part, ValueRange sum) {
+        return Tiles{b_.add(sum[0], read(part + 1))};
+      });
+      scope.setTotal(0, 0, total[0]);
       for (const Store &store : problem_.stores)
         scope.emit(store);
-    };
-    b_.when(SizeList{step + 1 - steps_}, finish, [&] { b_.store(sums, partial_, slot); });
+    });
   }
 
   void emitStep(const SizeExpr &step) {
     if (slab_)
-      packSlab(step);
+      copySlab(step);
+    nextSlab_ = findNextSlab(step);
+    SizeList finishes = {split_ == 1 ? step + 1 - steps_ : -1};
     b_.loop(stripCount_, "strip", [&](const SizeExpr &strip) {
-      if (strip_)
-        packStrip(step, (firstStrip_ + strip) * height_);
-      b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) { emitTile(step, strip, panel); });
+      if (strips_)
+        b_.when(SizeList{-mod(strip, group_)}, [&] { copyStrips(step, strip); });
+      b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) {
+        Place place{step, strip, panel};
+        b_.when(finishes, [&] { prefetchResults(place); });
+        accumulateAtBestHeight(place, chooseHeights());
+        b_.when(finishes, [&] { finish(strip, panel); });
+      });
     });
   }
 
   KernelBuilder &b_;
   const Problem &problem_;
+  /// With vectors along m, this computes the transposed product, and the two sides change places.
+  Axis m_, n_;
   const Node *a_, *bNode_;
   Type sumType_;
-  int64_t height_, width_, lanes_;
-  Layout sums_;
+  int64_t height_, width_, lanes_, mostStrips_, mostPanels_, split_;
+  bool alongK_;
 
   Axis outerK_, run_;
   int64_t deepest_ = 1, piecesPerStep_ = 1;
+  /// `steps_` are those of one block.
   SizeExpr piecesPerRun_, steps_;
-  SizeExpr batch_, firstStrip_, stripCount_, firstPanel_, panelCount_;
+  SizeExpr tile_, part_, batch_, firstStrip_, stripCount_, firstPanel_, panelCount_, nextPanel_;
+  bool hasOneSlab_ = false;
+  std::optional<SizeExpr> strideOfA_, nextSlab_;
 
-  /// The thread's own memory. Without `strip_` or `slab_`, that operand is read where it lies.
-  Value strip_, slab_, zeros_, partial_;
+  /// Without `strips_` or `slab_`, that operand is read where it lies.
+  Value strips_, slab_, zeros_, sums_;
+  int64_t group_ = 1;
   bool stripIsDepthMajor_ = false;
 };
 

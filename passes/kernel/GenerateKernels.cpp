@@ -21,8 +21,7 @@ void emitSkeleton(KernelBuilder &builder) {
   case Skeleton::Reduce:
     return emitReduce(builder);
   case Skeleton::Attention:
-    builder.require(builder.chip.isGpu(), "plan.attention needs a GPU");
-    return emitGpuAttention(builder);
+    return builder.chip.isGpu() ? emitGpuAttention(builder) : emitCpuAttention(builder);
   case Skeleton::Serial:
     return emitSerial(builder);
   default:

@@ -252,6 +252,13 @@ void KernelBuilder::store(Value tile, Value target, const SizeExpr &offset,
   tile::StoreOp::create(*this, tile, target, at, list, all.names(), all.values());
 }
 
+void KernelBuilder::prefetch(const Layout &layout, Value source, const SizeExpr &offset, bool far) {
+  Expressions all(*this);
+  hs::SizeAttr at = all.size(offset);
+  tile::PrefetchOp::create(*this, source, at, tile::LayoutAttr::get(getContext(), layout.str()),
+                           far ? getUnitAttr() : nullptr, all.names(), all.values());
+}
+
 void KernelBuilder::sync(tile::SyncKind kind, int64_t count) {
   tile::SyncOp::create(*this, kind, count);
 }

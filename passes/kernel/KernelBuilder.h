@@ -77,6 +77,7 @@ public:
                    const SizeList &guards = {}, bool matrix = false);
   void store(mlir::Value tile, mlir::Value target, const SizeExpr &offset,
              const SizeList &guards = {});
+  void prefetch(const Layout &layout, mlir::Value source, const SizeExpr &offset, bool far);
   void sync(tile::SyncKind kind, int64_t count = 0);
   mlir::Value relayout(mlir::Value source, const Layout &layout, int64_t column = 0);
   /// The scalar op `op` on tiles.

@@ -287,6 +287,7 @@ ProblemShape summarize(const Problem &problem) {
     shape.traits.emplace(name, value);
   };
   set(traits::kWork, problem.work());
+  set(traits::kRun, problem.k.loops.empty() ? 1 : problem.k.loops.back().extent);
   if (problem.turns) {
     set(traits::kTurns, 1);
   } else if (problem.skeleton == Skeleton::Reduce) {
@@ -296,7 +297,6 @@ ProblemShape summarize(const Problem &problem) {
     set(traits::kPasses, std::ssize(problem.reductions) + (storesRows ? 1 : 0));
   } else if (problem.skeleton == Skeleton::Contract) {
     const Node *b = problem.factors[1];
-    set(traits::kRun, problem.k.loops.empty() ? 1 : problem.k.loops.back().extent);
     set(traits::kAAlongK, Problem::isContiguous(problem.factors[0]->offset, problem.k) ? 1 : 0);
     set(traits::kBAlongK, Problem::isContiguous(b->offset, problem.k) ? 1 : 0);
     auto isPlain = [](const Node *factor) {
@@ -305,6 +305,8 @@ ProblemShape summarize(const Problem &problem) {
     if (problem.m.loops.size() == 1 && problem.k.loops.size() == 1 &&
         llvm::all_of(problem.factors, isPlain))
       set(traits::kStrided, 1);
+    set(traits::kAAlongM, Problem::isContiguous(problem.factors[0]->offset, problem.m) ? 1 : 0);
+    set(traits::kFlatM, problem.m.loops.size() <= 1 ? 1 : 0);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());

@@ -49,6 +49,9 @@ public:
       return;
     b_.loop(steps_, "step", [&](const SizeExpr &step) {
       Scope &scope = scopeAt(step);
+      if (prefetches())
+        for (const Node *element : problem_.reductions.front().elements)
+          Scope(scope).fix(problem_.m, number_ + 1).prefetch(element, problem_.k, /*far=*/true);
       for (const Store &store : problem_.stores)
         if (walksRow(store))
           scope.emit(store);
@@ -57,6 +60,10 @@ public:
 
 private:
   bool walksRow(const Store &store) const { return problem_.k.appearsIn(store.offset); }
+
+  /// The passes that find their row in the cache keep memory busy, with the results' place and with
+  /// the next row.
+  bool prefetches() const { return !b_.chip.isGpu() && problem_.alongK && b_.schedule.stages > 1; }
 
   /// A row that takes one step stays in registers from pass to pass.
   Scope &scopeAt(const SizeExpr &step) {
@@ -80,16 +87,6 @@ private:
         rows.emit(store);
   }
 
-  Tiles combine(const Reduction &reduction, ValueRange next, ValueRange totals) {
-    IRMapping values;
-    values.map(reduction.next, next);
-    values.map(reduction.totals, totals);
-    auto lookup = [&](Value value) { return values.lookup(value); };
-    for (Operation *op : reduction.combiner)
-      values.map(op->getResult(0), b_.apply(op, llvm::map_to_vector(op->getOperands(), lookup)));
-    return llvm::map_to_vector<2>(reduction.results, lookup);
-  }
-
   /// `read` gives the elements of one step, and the guards outside which they do not count.
   Tiles accumulate(const Reduction &reduction, const SizeExpr &steps,
                    function_ref<std::pair<Tiles, SizeList>(const SizeExpr &)> read) {
@@ -100,14 +97,18 @@ private:
           auto [next, guards] = read(step);
           for (auto [element, identity] : llvm::zip(next, identities))
             element = b_.choose(guards, element, identity);
-          return steps == 1 ? next : combine(reduction, next, totals);
+          return steps == 1 ? next : combine(b_, reduction, next, totals);
         });
-    return b_.reduce(partial, [&](ValueRange a, ValueRange b) { return combine(reduction, a, b); });
+    return b_.reduce(partial,
+                     [&](ValueRange a, ValueRange b) { return combine(b_, reduction, a, b); });
   }
 
   Tiles reduceSteps(const Reduction &reduction, const SizeExpr &first, const SizeExpr &count) {
     return accumulate(reduction, count, [&](const SizeExpr &step) {
       Scope &scope = scopeAt(first + step);
+      if (prefetches() && &reduction == &problem_.reductions.back())
+        for (const Store &store : problem_.stores)
+          scope.prefetchTarget(store, problem_.k, /*far=*/true);
       auto evaluate = [&](const Node *node) { return scope.evaluate(node); };
       return std::pair(llvm::map_to_vector<2>(reduction.elements, evaluate),
                        scope.edgeOf(problem_.k));
@@ -116,8 +117,7 @@ private:
 
   /// Each block stores its totals, and the last to arrive combines them all.
   void emitSplit() {
-    b_.require(problem_.reductions.size() == 1 &&
-                   llvm::none_of(problem_.stores, [&](const Store &x) { return walksRow(x); }),
+    b_.require(goesThroughRowsOnce(problem_),
                "split_k needs a kernel that goes through its rows once");
     const Reduction &reduction = problem_.reductions.front();
     const Layout &layout = scope_.layout();
@@ -153,7 +153,25 @@ private:
 
 } // namespace
 
+Tiles combine(KernelBuilder &b, const Reduction &reduction, ValueRange next, ValueRange totals) {
+  IRMapping values;
+  values.map(reduction.next, next);
+  values.map(reduction.totals, totals);
+  auto lookup = [&](Value value) { return values.lookup(value); };
+  for (Operation *op : reduction.combiner)
+    values.map(op->getResult(0), b.apply(op, llvm::map_to_vector(op->getOperands(), lookup)));
+  return llvm::map_to_vector<2>(reduction.results, lookup);
+}
+
+bool goesThroughRowsOnce(const Problem &problem) {
+  return problem.reductions.size() == 1 && llvm::none_of(problem.stores, [&](const Store &store) {
+           return problem.k.appearsIn(store.offset);
+         });
+}
+
 void emitReduce(KernelBuilder &b) {
+  if (!b.chip.isGpu() && !b.problem.alongK && b.schedule.stages > 1)
+    return emitCpuColumns(b);
   Layout layout = chooseLayout(b);
   int64_t vectors = layout.count(Layout::Owner::Register) / layout.vectorWidth();
   SizeExpr steps = ceilDiv(b.extentOf(b.problem.k), b.schedule.tileK);

@@ -159,6 +159,20 @@ Value Scope::checkIndex(const Node *node) {
   return arith::SelectOp::create(b, isBad, zero, index);
 }
 
+void Scope::prefetch(const Node *node, const Axis &axis, bool far) {
+  b_->problem.walk(node, [&](const Node *part) {
+    if (part->kind == Kind::Load)
+      prefetchTarget({part->buffer, part->offset, part}, axis, far);
+  });
+}
+
+void Scope::prefetchTarget(const Store &store, const Axis &axis, bool far) {
+  auto isGathered = [&](const std::string &name) { return b_->problem.gathers.contains(name); };
+  if (Problem::isContiguous(store.offset, axis) &&
+      llvm::none_of(store.offset.symbols(), isGathered))
+    b_->prefetch(layout_, b_->buffer(store.buffer), locate(store.offset), far);
+}
+
 void Scope::emit(const Store &store) {
   b_->store(evaluate(store.value), b_->buffer(store.buffer), locate(store.offset), allEdges());
 }

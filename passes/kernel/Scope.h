@@ -37,6 +37,10 @@ public:
   /// With zeros past the edge of `axis`.
   mlir::Value evaluateWithin(const Node *node, const Axis &axis);
   void emit(const Store &store);
+  /// Prefetches what the loads in `node` read, if they run along `axis` in memory.
+  void prefetch(const Node *node, const Axis &axis, bool far);
+  /// Likewise for what a store will write.
+  void prefetchTarget(const Store &store, const Axis &axis, bool far);
 
 private:
   struct Edge {

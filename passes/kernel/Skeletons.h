@@ -9,6 +9,8 @@ void emitMap(KernelBuilder &builder);
 void emitReduce(KernelBuilder &builder);
 void emitSerial(KernelBuilder &builder);
 void emitCpuContraction(KernelBuilder &builder);
+void emitCpuAttention(KernelBuilder &builder);
+void emitCpuColumns(KernelBuilder &builder);
 void emitGpuContraction(KernelBuilder &builder);
 void emitGpuAttention(KernelBuilder &builder);
 
@@ -31,6 +33,13 @@ private:
   Layout layout_;
   SizeExpr count_, part_, block_;
 };
+
+/// The totals of a reduction after one more step.
+Tiles combine(KernelBuilder &builder, const Reduction &reduction, mlir::ValueRange next,
+              mlir::ValueRange totals);
+
+/// Whether there is one reduction, and nothing is stored along its rows.
+bool goesThroughRowsOnce(const Problem &problem);
 
 /// Roughly how long the CPU takes for one vector of a kernel's elementwise work.
 int64_t cyclesPerVector(const Problem &problem);

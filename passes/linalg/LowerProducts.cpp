@@ -105,6 +105,18 @@ bool isChannelsLast(const Laid &input) {
   return input.shape[1] == 1 || (!stored.empty() && stored.back() == 1);
 }
 
+bool isThin(hs::ConvolutionOp op, const Laid &input) {
+  int64_t channels = input.shape[1].asConstant().value_or(0);
+  return op.getGroups() == 1 && channels > 0 && channels < 8;
+}
+
+/// The CPU broadcasts single elements of the input, so a few planes may stay as they are.
+bool keepsPlanes(hs::ConvolutionOp op, const OpContext &context) {
+  return !context.builder.chip().isGpu() && isThin(op, context.inputs[0]) &&
+         !isChannelsLast(context.inputs[0]) && op.getDilations().back() == 1 &&
+         provablyAtMost(3, context.inputs[1].shape.back()) && context.shape[1] != 1;
+}
+
 /// Few channels make short runs in memory. A GPU gets them rounded up to an aligned count. The CPU
 /// gets the padding written out, so that a window's row is one run.
 std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &context) {
@@ -116,20 +128,19 @@ std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &
   llvm::copy(ArrayRef(pads).take_back(rank - 2), after.begin() + 2);
   TypedAttr zero = scalarAttr(context.elementType, 0);
   int64_t channels = input.shape[1].asConstant().value_or(SizeRange::kUnbounded);
-  bool isThin = op.getGroups() == 1 && channels > 0 && channels < 8;
-  bool rearranges = !isChannelsLast(input);
-  if (isThin && b.chip().isGpu() && !llvm::isPowerOf2_64(channels)) {
+  bool planar = keepsPlanes(op, context), rearranges = !planar && !isChannelsLast(input);
+  if (isThin(op, input) && b.chip().isGpu() && !llvm::isPowerOf2_64(channels)) {
     SizeList extra = none;
     extra[1] = static_cast<int64_t>(llvm::PowerOf2Ceil(channels)) - channels;
     input = b.pad(input, none, extra, zero);
     weights = b.pad(weights, none, extra, zero);
     rearranges = true;
   }
-  bool padsFirst = isThin && !b.chip().isGpu();
+  bool padsFirst = !b.chip().isGpu() && isThin(op, input);
   if (padsFirst)
     input = b.pad(input, before, after, zero);
   if (rearranges || input.tensor != context.inputs[0].tensor)
-    input = b.materialize(b.arrange(input, channelsLast(rank)));
+    input = b.materialize(b.arrange(input, planar ? rowMajor(rank) : channelsLast(rank)));
   return {padsFirst ? input : b.pad(input, before, after, zero), weights};
 }
 
@@ -166,15 +177,20 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
   int64_t groups = op.getGroups();
   SizeExpr filters = floorDiv(weights.shape[0], groups), channels = weights.shape[1];
 
-  // The loops: batch, positions, group, filter; then window and channel.
+  // The loops: batch, positions, group, filter; then window and channel, in the input's order.
+  AxisOrder depth(llvm::drop_begin(keepsPlanes(op, context) ? rowMajor(spatial + 2)
+                                                            : channelsLast(spatial + 2)));
   SizeList loops = {context.shape[0]};
   llvm::append_range(loops, llvm::drop_begin(context.shape, 2));
   llvm::append_range(loops, SizeList{groups, filters});
-  llvm::append_range(loops, llvm::drop_begin(weights.shape, 2));
-  loops.push_back(channels);
+  for (int axis : depth)
+    loops.push_back(weights.shape[axis]);
   auto loop = [&](int number) { return b.getAffineDimExpr(number); };
-  AffineExpr group = loop(spatial + 1), filter = loop(spatial + 2), channel = loop(2 * spatial + 3);
-  auto window = [&](int axis) { return loop(spatial + 3 + axis); };
+  auto summed = [&](int axis) {
+    return loop(spatial + 3 + static_cast<int>(llvm::find(depth, axis) - depth.begin()));
+  };
+  AffineExpr group = loop(spatial + 1), filter = loop(spatial + 2), channel = summed(1);
+  auto window = [&](int axis) { return summed(axis + 2); };
 
   // Both operands get the group as an axis of its own, in front of the one that it divides.
   auto splitGroups = [&](const Laid &source, int axis, const SizeExpr &perGroup) {
@@ -196,11 +212,11 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
     return i == 0 ? filter : i == 1 ? channel : i == spatial + 2 ? group : window(i - 2);
   };
   Laid grouped = splitGroups(weights, 0, filters);
-  AxisOrder depth(llvm::drop_begin(channelsLast(spatial + 2)));
   Subscripted right;
   if (filters == 1) { // As in a depthwise convolution, whose vectors run along the groups.
-    depth.append({0, spatial + 2});
-    right = b.subscript(b.materialize(b.arrange(grouped, depth)), weightLoop);
+    AxisOrder order = depth;
+    order.append({0, spatial + 2});
+    right = b.subscript(b.materialize(b.arrange(grouped, order)), weightLoop);
   } else {
     right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop);
   }
@@ -223,8 +239,7 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
     return provablyAtMost(1, length) && length.isConstant() &&
            length.constantTerm() <= kLongestFusedHead;
   };
-  if (b.chip().isGpu() && !context.elementType.isF64() && isShort(query.shape.back()) &&
-      isShort(value.shape.back())) {
+  if (!context.elementType.isF64() && isShort(query.shape.back()) && isShort(value.shape.back())) {
     auto dense = llvm::map_to_vector(
         context.inputs, [&](const Laid &input) { return b.arrange(input, rowMajor(rank)).tensor; });
     Value sums = plan::AttentionOp::create(

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
+#include <set>
 
 using namespace mlir;
 
@@ -223,7 +224,7 @@ void lower(TileLowering &lowering, tile::LoadOp op) {
   // A square that memory holds the other way round is read that way, and turned in registers.
   std::optional<Layout> other = turnSquare(layout);
   auto buffer = dyn_cast<tile::BufferType>(op.getSource().getType());
-  if (other && buffer && !buffer.getShared() &&
+  if (other && buffer && !(chip.isGpu() && buffer.getShared()) &&
       llvm::none_of(op.getValues().getTypes(), tile::isTile) && !isContiguous(lowering, op, site))
     if (Site turned(lowering, op, *other); isContiguous(lowering, op, turned))
       return lowering.define(op, transposeSquare(lowering.b, loadPacks(lowering, op, turned)));
@@ -283,6 +284,17 @@ void lower(TileLowering &lowering, tile::AddressOp op) {
     packs.push_back(result);
   }
   lowering.define(op, packs);
+}
+
+void lower(TileLowering &lowering, tile::PrefetchOp op) {
+  Site site(lowering, op, Layout::parse(op.getLayout().getDigits()));
+  std::set<SizeExpr> seen;
+  for (int64_t pack = 0; pack < site.packCount(); ++pack) {
+    SizeExpr offset = lowering.indices.inLane(site.at(op.getOffset(), pack), 0);
+    if (seen.insert(offset).second)
+      LLVM::Prefetch::create(lowering.b, lowering.address(op.getSource(), offset), /*rw=*/0,
+                             /*hint=*/op.getFar() ? 2 : 3, /*cache=*/1);
+  }
 }
 
 void lower(TileLowering &lowering, tile::AnyOp op) {

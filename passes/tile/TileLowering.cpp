@@ -163,9 +163,10 @@ void TileLowering::lowerOp(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<scf::ForOp, scf::IfOp, tile::RelayoutOp, tile::IndexOp, tile::HoldsOp>(
           [&](auto typed) { this->lower(typed); })
-      .Case<tile::LoadOp, tile::StoreOp, tile::AddressOp, tile::FailOp, tile::AnyOp, tile::ReduceOp,
-            tile::ArriveOp, tile::StageOp, tile::StageBoxOp, tile::SignalOp, tile::SyncOp,
-            tile::FinishOp>([&](auto typed) { hotshape::lower(*this, typed); })
+      .Case<tile::LoadOp, tile::StoreOp, tile::AddressOp, tile::PrefetchOp, tile::FailOp,
+            tile::AnyOp, tile::ReduceOp, tile::ArriveOp, tile::StageOp, tile::StageBoxOp,
+            tile::SignalOp, tile::SyncOp, tile::FinishOp>(
+          [&](auto typed) { hotshape::lower(*this, typed); })
       .Case([&](tile::MmaOp mma) { lowerMma(*this, mma); })
       .Case([](tile::ViewOp) {}) // Its user reads it.
       .Case([&](tile::SharedOp shared) {

@@ -93,6 +93,7 @@ private:
 void lower(TileLowering &lowering, tile::LoadOp op);
 void lower(TileLowering &lowering, tile::StoreOp op);
 void lower(TileLowering &lowering, tile::AddressOp op);
+void lower(TileLowering &lowering, tile::PrefetchOp op);
 void lower(TileLowering &lowering, tile::FailOp op);
 void lower(TileLowering &lowering, tile::AnyOp op);
 
