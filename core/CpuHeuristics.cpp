@@ -20,7 +20,7 @@ int chooseUnroll(const ScheduleRequest &request, const Extent &along, int lanes)
   int64_t most = request.trait(traits::kWork).value > 48 ? 2 : 4;
   int64_t vectors = divideUp(along.value, lanes);
   if (!along.exact)
-    return clampToInt(vectors / 4, 1, most);
+    return clampToInt(vectors / 2, 1, most);
   return static_cast<int>(divideUp(vectors, divideUp(vectors, most)));
 }
 
@@ -60,7 +60,7 @@ Schedule chooseColumns(const ScheduleRequest &request, int lanes) {
 
 Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
   if (request.trait(traits::kAlongK).value == 0 && request.k.value > 16 &&
-      request.n.value > 8 * lanes && request.n.value * request.k.value > 2 * kBlockElements)
+      request.n.value > 8 * lanes && request.n.value * request.k.value > 8 * kBlockElements)
     return chooseColumns(request, lanes);
   Schedule schedule;
   schedule.vector = lanes;
@@ -74,8 +74,10 @@ Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
     schedule.tileN = schedule.registerN *
                      clampToInt(kBlockElements / schedule.registerN / request.k.value, 1, 64);
     rowElements *= std::min<int64_t>(request.n.value, schedule.tileN);
-    if (request.k.exact && request.k.value <= 9)
-      schedule.tileK = static_cast<int>(request.k.value);
+    // A step takes a small window whole, or else one row of it.
+    for (const Extent &length : {request.trait(traits::kRun), request.k})
+      if (length.exact && length.value <= 9)
+        schedule.tileK = clampToInt(length.value, 1, 9);
   }
   schedule.tileM = clampToInt(kBlockElements / rowElements, 1, 64);
   // Splitting shares out a few long rows, and keeps the rounding of a very long sum small.

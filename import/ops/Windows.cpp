@@ -62,13 +62,18 @@ private:
     }
     plain.after = plain.before;
     Sizes phases(window_.strides.begin(), window_.strides.end());
+    // The phases go in front of a group's filters, so that a pixel's channels stay together.
+    SizeExpr perGroup = floorDiv(count, groups_);
+    filters = regroup(moveAxis(regroup(filters, 0, 1, {groups_, perGroup, product(phases)}), 2, 1),
+                      0, 3, {filters.size(0)});
     Value y = regroup(createConvolution(x_, filters, plain, groups_), kChannels, kSpatial,
-                      join({count}, phases));
-    Sizes shape = y.sizes(0, kSpatial);
-    Ints order = {0, kChannels};
+                      join(join({groups_}, phases), {perGroup}));
+    int64_t filterAxis = kSpatial + window_.rank();
+    Sizes shape = {y.size(0), count};
+    Ints order = {0, kChannels, filterAxis};
     for (int64_t axis = 0; axis < window_.rank(); ++axis) {
-      order.insert(order.end(), {kSpatial + window_.rank() + axis, kSpatial + axis});
-      shape.push_back(y.size(kSpatial + window_.rank() + axis) * phases[axis]);
+      order.insert(order.end(), {filterAxis + 1 + axis, kSpatial + axis});
+      shape.push_back(y.size(filterAxis + 1 + axis) * phases[axis]);
     }
     return reshape(transpose(y, order), shape);
   }

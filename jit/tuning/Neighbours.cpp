@@ -47,8 +47,11 @@ private:
     if (isContraction_) {
       // A packed weight fixes the width of the register tile.
       bool isPacked = request_.trait(traits::kPacked).value != 0;
+      bool keepsWidth = isPacked || s_.instruction == kFmaAlongK;
+      if (s_.instruction == kFmaAlongM)
+        std::swap(m, n);
       return {{&S::registerM, 1, m},
-              {&S::registerN, isPacked ? s_.registerN : lanes, isPacked ? 1 : n},
+              {&S::registerN, keepsWidth ? s_.registerN : lanes, keepsWidth ? 1 : n},
               {&S::tileM, s_.registerM, m},
               {&S::tileN, s_.registerN, n},
               {&S::tileK, 1, k}};
@@ -141,7 +144,7 @@ private:
                           results * s_.splitK > kMostPartialSums))
       return false;
     if (!chip_.isGpu()) {
-      int64_t vectors = divideUp(s_.registerN, s_.vector);
+      int64_t vectors = divideUp(s_.registerN, s_.instruction == kFmaAlongK ? 1 : s_.vector);
       return isContraction_ ? (s_.registerM + 1) * vectors < chip_.registers
                             : int64_t{s_.tileK} * s_.registerN <= 16 * s_.vector;
     }

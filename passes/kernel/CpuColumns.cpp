@@ -65,19 +65,30 @@ private:
   /// It knows the totals of the reductions that are finished.
   Scope scopeOf(const Layout &layout, const SizeExpr &tile) {
     Scope scope(b_, layout);
-    scope.fix(problem_.m, row_).span(problem_.n, firstColumn_ + tile * length_, 0);
+    scope.fix(problem_.m, row_);
     for (auto [number, buffers] : llvm::enumerate(finished_))
       for (auto [result, total] : llvm::enumerate(loadTotals(buffers, tile, 0)))
         scope.setTotal(static_cast<int>(number), static_cast<int>(result), total);
     return scope;
   }
 
+  /// Tiles that lie wholly inside get code without masks.
   void sweep(const SizeExpr &first, const SizeExpr &count,
              function_ref<void(Scope &, const SizeExpr &tile)> body) {
+    int64_t height = b_.schedule.tileK;
+    SizeExpr n = b_.extentOf(problem_.n), k = b_.extentOf(problem_.k);
     b_.loop(count, "step", [&](const SizeExpr &step) {
       b_.loop(tiles_, "tile", [&](const SizeExpr &tile) {
-        body(scopeOf(elements_, tile).span(problem_.k, (first + step) * b_.schedule.tileK, 1),
-             tile);
+        SizeExpr top = (first + step) * height, left = firstColumn_ + tile * length_;
+        SizeList inside = {mod(k, height) == 0 ? 0 : k - top - height,
+                           mod(n, length_) == 0 ? 0 : n - left - length_};
+        auto whole = [&] {
+          Scope scope = scopeOf(elements_, tile).fix(problem_.k, top + tileIndex(elements_, 1));
+          body(scope.fix(problem_.n, left + tileIndex(elements_, 0)), tile);
+        };
+        b_.when(inside, whole, [&] {
+          body(scopeOf(elements_, tile).span(problem_.n, left, 0).span(problem_.k, top, 1), tile);
+        });
       });
     });
   }
@@ -121,7 +132,7 @@ private:
           scope.emit(store);
     };
     b_.loop(tiles_, "tile", [&](const SizeExpr &tile) {
-      Scope scope = scopeOf(totals_, tile);
+      Scope scope = scopeOf(totals_, tile).span(problem_.n, firstColumn_ + tile * length_, 0);
       emitStores(scope, false);
     });
     if (!goesThroughRowsOnce(problem_))

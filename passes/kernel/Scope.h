@@ -26,9 +26,12 @@ public:
   void setTotal(int reduction, int result, mlir::Value rows) {
     totals_[{reduction, result}] = rows;
   }
+  /// `node` is then not computed.
+  void setValue(const Node *node, mlir::Value value) { values_[node] = value; }
 
   /// The guards that keep the tile inside `axis`.
   SizeList edgeOf(const Axis &axis) const;
+  SizeList allEdges() const;
   SizeExpr locate(const SizeExpr &expr);
   /// All guards that a load needs.
   SizeList guardsOf(const Node *load);
@@ -52,7 +55,6 @@ private:
   mlir::Value compute(const Node *node);
   mlir::Value checkIndex(const Node *node);
   SizeList locate(const SizeList &exprs);
-  SizeList allEdges() const;
 
   KernelBuilder *b_;
   Layout layout_;

@@ -69,6 +69,56 @@ Laid buildGather(Operation *op, const OpContext &context, const Laid &indices, i
       });
 }
 
+/// Axes of a reshape's input, and the axes of its result that hold the same elements.
+struct AxisGroup {
+  AxisOrder from, to;
+};
+
+SmallVector<AxisGroup> groupAxes(ArrayRef<SizeExpr> from, ArrayRef<SizeExpr> to) {
+  SmallVector<AxisGroup> groups;
+  size_t first = 0, firstResult = 0;
+  auto close = [&](size_t end, size_t endResult) {
+    groups.push_back({llvm::to_vector<6>(llvm::seq<int>(first, end)),
+                      llvm::to_vector<6>(llvm::seq<int>(firstResult, endResult))});
+    first = end;
+    firstResult = endResult;
+  };
+  for (size_t end = 1; end < from.size(); ++end)
+    for (size_t endResult = firstResult + 1; endResult < to.size(); ++endResult)
+      if (product(from.slice(first, end - first)) ==
+          product(to.slice(firstResult, endResult - firstResult))) {
+        close(end, endResult);
+        break;
+      }
+  close(from.size(), to.size());
+  return groups;
+}
+
+/// The orders in memory of a reshape's input and result. They are row-major, unless that would take
+/// the input's fastest axis from its place, as with channels that come last.
+AxisGroup chooseOrders(const Laid &input, const SizeList &shape) {
+  AxisGroup plain{rowMajor(input.shape.size()), rowMajor(shape.size())}, kept;
+  if (product(shape) == 0 || llvm::any_of(plain.from, [&](int i) { return input.repeats(i); }))
+    return plain;
+  AxisOrder stored = input.order();
+  llvm::erase_if(stored, [&](int axis) { return input.shape[axis] == 1; });
+  SmallVector<AxisGroup> groups = groupAxes(input.shape, shape);
+  auto depth = [&](const AxisGroup &group) {
+    auto isMember = [&](int axis) { return llvm::is_contained(group.from, axis); };
+    return stored.rend() - std::find_if(stored.rbegin(), stored.rend(), isMember);
+  };
+  llvm::sort(groups, [&](const AxisGroup &lhs, const AxisGroup &rhs) {
+    return std::pair(depth(lhs), lhs.from) < std::pair(depth(rhs), rhs.from);
+  });
+  if (stored.empty() || llvm::is_contained(groups.back().from, *llvm::max_element(stored)))
+    return plain;
+  for (const AxisGroup &group : groups) {
+    llvm::append_range(kept.from, group.from);
+    llvm::append_range(kept.to, group.to);
+  }
+  return kept;
+}
+
 } // namespace
 
 Type toSignless(Type type) {
@@ -153,8 +203,9 @@ Laid lower(hs::ReshapeOp, const OpContext &context) {
   const Laid &input = context.inputs[0];
   if (std::optional<Laid> renamed = renameUnitAxes(input, context.shape))
     return *renamed;
-  Value dense = b.arrange(input, rowMajor(input.shape.size())).tensor;
-  return {b.reshape(dense, context.shape), rowMajor(context.shape.size()), context.shape,
+  auto [from, to] = chooseOrders(input, context.shape);
+  SizeList stored = llvm::map_to_vector<4>(to, [&](int axis) { return context.shape[axis]; });
+  return {b.reshape(b.arrange(input, from).tensor, stored), to, context.shape,
           input.constant && isStatic(input.shape) && isStatic(context.shape)};
 }
 

@@ -55,13 +55,24 @@ TEST(CpuAttention, CarriesItsSoftmaxAcrossStepsOfKeys) {
             Tensor::generate(F32, {2, kKeys, 19}, 3), mask});
 }
 
+TEST(CpuLayouts, KeepChannelsLastThroughAPixelShuffle) {
+  ProgramBuilder b;
+  Value x = b.input("x", F32, {"m", 9, "n", 3});
+  Value phases = b.op("convolution", {x, weights(b, F32, {4 * 17, 9, 1, 1})});
+  phases = transpose(b, reshape(b, phases, {"m", 2, 2, 17, "n", 3}), {0, 3, 4, 1, 5, 2});
+  Value grown = reshape(b, phases, {"m", 17, "2 * n", 6});
+  b.output("y", b.op("convolution", {grown, weights(b, F32, {5, 17, 2, 2})}));
+  b.output("flat", reshape(b, grown, {"m", 1, 17, "12 * n", 1}));
+  Check(b).at({{"m", 2}, {"n", 5}});
+}
+
 TEST(CpuReductions, StreamWideRows) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"m", "k", "n"});
   b.output("argmax", b.op("argmax", {x}, {{"along", 1}}));
   b.output("any", reduce(b, "max", b.op("greater", {x, scalar(b, F32, 0.9)}), {1}));
   b.output("softmax", b.op("softmax", {x}, {{"along", 1}}));
-  Check(b).at(mnk(1, 131, 301)).at(mnk(2, 1031, 18));
+  Check(b).at(mnk(1, 231, 301)).at(mnk(2, 3701, 18));
 }
 
 TEST(CpuReductions, PrefetchPastTheLastRow) {
