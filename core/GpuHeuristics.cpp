@@ -79,16 +79,16 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
   schedule.stages = 2;
   schedule.tileM = 64;
   schedule.tileK = powerOfTwoWithin(request.k.value, 32,
-                                    !instruction               ? 32
-                                    : isWgmma && columns <= 64 ? 128
-                                                               : 64);
+                                    !instruction              ? 32
+                                    : isWgmma && columns > 32 ? 128
+                                                              : 64);
   if (request.chip.backend == Backend::Amd) {
     // Two blocks should fit into the LDS, and a wave of 32 lanes has few registers for scores.
     schedule.stages = 1;
     if (request.chip.waveSize == 32 || columns * byteSize(request.problem.type) > 128)
       schedule.tileK = 32;
   }
-  if (isWgmma && request.m.value > 64 &&
+  if (isWgmma && request.m.value > 64 && columns > 32 &&
       request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits)
     schedule.tileM = 128;
   auto sharedBytes = [&] {

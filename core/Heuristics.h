@@ -19,6 +19,8 @@ constexpr std::string_view kPasses = "passes";
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether A and B are plain strided matrices, with no window or other view.
 constexpr std::string_view kStrided = "strided";
+/// Of a contraction: whether its epilogue has a function or reads a tile as large as its own.
+constexpr std::string_view kHeavyEpilogue = "heavy_epilogue";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";
 /// Of a contraction: whether A, and whether B, is contiguous along k.

@@ -170,6 +170,14 @@ Type chooseVectorType(const Problem &problem) {
   });
 }
 
+bool hasHeavyEpilogue(const Problem &problem) {
+  return llvm::any_of(problem.nodes, [&](const Node &node) {
+    return isa_and_nonnull<math::MathDialect>(node.op ? node.op->getDialect() : nullptr) ||
+           (node.kind == Kind::Load && problem.m.appearsIn(node.offset) &&
+            problem.n.appearsIn(node.offset));
+  });
+}
+
 std::vector<int> findAlignmentSymbols(const Problem &problem, int64_t lanes) {
   std::set<std::string> names;
   auto note = [&](const SizeExpr &expr) {
@@ -307,6 +315,8 @@ ProblemShape summarize(const Problem &problem) {
       set(traits::kStrided, 1);
     set(traits::kAAlongM, Problem::isContiguous(problem.factors[0]->offset, problem.m) ? 1 : 0);
     set(traits::kFlatM, problem.m.loops.size() <= 1 ? 1 : 0);
+    if (hasHeavyEpilogue(problem))
+      set(traits::kHeavyEpilogue, 1);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());

@@ -213,9 +213,23 @@ std::shared_ptr<void> GpuProcessor::loadModule(const std::shared_ptr<const std::
   std::array options{kErrorLogOption, kErrorLogSizeOption};
   std::array<void *, 2> values{complaints.data(), pointerTo(complaints.size())};
   Handle handle = nullptr;
-  driver::Result result =
-      driver_.moduleLoad(&handle, image->c_str(), driver_.vendor == Vendor::Nvidia ? 2 : 0,
-                         options.data(), values.data());
+  void *code = const_cast<char *>(image->c_str());
+  driver::Result result = driver::kSuccess;
+  std::shared_ptr<void> linker;
+  // Loading PTX holds up all launches while it is assembled. The linker assembles it on the side.
+  if (const auto &cuda = driver_.cuda; driver_.vendor == Vendor::Nvidia && cuda.linkCreate) {
+    constexpr int kPtxInput = 1;
+    Handle link = nullptr;
+    size_t bytes = 0;
+    driver_.check(cuda.linkCreate(options.size(), options.data(), values.data(), &link),
+                  "start its linker");
+    linker = own(link, cuda.linkDestroy);
+    result = cuda.linkAdd(link, kPtxInput, code, image->size() + 1, "kernel", 0, nullptr, nullptr);
+    if (result == driver::kSuccess)
+      result = cuda.linkComplete(link, &code, &bytes);
+  }
+  if (result == driver::kSuccess)
+    result = driver_.moduleLoad(&handle, code, 0, nullptr, nullptr);
   if (result != driver::kSuccess)
     driver_.fail(result, "load a kernel's code" +
                              (complaints.front() != 0 ? " (" + toText(complaints) + ")" : ""));
