@@ -29,7 +29,10 @@ from command import Array, CommandError, check_agreement, run_on
 from gpu_workloads import Workload
 from table import Row, format_table
 
-CALLS_PER_GRAPH = 20
+# As many as `hotshape bench --profile` puts into a graph.
+CALLS_PER_GRAPH = 10
+# Past this, launches cost nothing to speak of, and the power limit matters.
+LONG_KERNEL_US = 50
 DEEPBENCH_COUNT = 160
 
 
@@ -114,7 +117,10 @@ def measure(work: Workload, arguments: argparse.Namespace) -> Row:
     if arguments.reports:
         print(json.dumps({"work": work.name, **report}), file=arguments.reports, flush=True)
     check(next(iter(outputs.values())), work.peer(*inputs))
-    ours = report["runs"][0]["median_us" if work.is_model else "device_us"]
+    run = report["runs"][0]
+    ours = run["median_us" if work.is_model else "device_us"]
+    if not work.is_model and ours < LONG_KERNEL_US:
+        ours = sum(kernel["median_us"] for kernel in run["kernels"])
     peers = time_peers(work, inputs, arguments)
     if work.is_model and torch.version.hip and (driver := migraphx_peer.find_driver()):
         peers["MIGraphX"] = migraphx_peer.time_model(driver, model, arrays)

@@ -1,5 +1,6 @@
 """What the GPU benchmark runs: programs with dynamic sizes, and the same work in PyTorch."""
 
+import copy
 import functools
 import itertools
 import random
@@ -184,10 +185,11 @@ def export_network(name: str, element: str, folder: Path) -> Path:
         return path
     module, inputs = network(name, element), network_inputs(name, element, 2, 16)
     axes = {0: "batch"} if name == "ResNet-50" else {0: "batch", 1: "length"}
-    # This exporter writes SDPA in f16 with mismatched types.
-    attend = module.bert.set_attn_implementation if name != "ResNet-50" else str
-    attend("eager")
-    with warnings.catch_warnings(action="ignore"):
+    if name != "ResNet-50":  # This exporter writes SDPA in f16 with mismatched types.
+        module = copy.deepcopy(module)
+        module.bert.set_attn_implementation("eager")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         torch.onnx.export(
             module,
             tuple(inputs.values()),
@@ -197,7 +199,6 @@ def export_network(name: str, element: str, folder: Path) -> Path:
             opset_version=17,
             dynamo=False,
         )
-    attend("sdpa")
     return path
 
 

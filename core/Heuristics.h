@@ -40,6 +40,8 @@ constexpr std::string_view kFmaAlongM = "fma_m", kFmaAlongK = "fma_k";
 struct Extent {
   int64_t value = 1;
   bool exact = false;
+  /// A power of two that the size is a multiple of.
+  int64_t alignment = 1;
 };
 
 using Estimator = std::function<Extent(const SizeExpr &)>;

@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <charconv>
+#include <numeric>
 #include <sstream>
 
 namespace hotshape {
@@ -16,6 +17,9 @@ namespace {
 
 /// Leaves room below 2^31 for a tile that hangs over the edge.
 constexpr int64_t kNarrowLimit = int64_t{1} << 30;
+
+/// The most elements in a vector of a GPU.
+constexpr int64_t kVectorLanes = 8;
 
 std::optional<int64_t> parseCount(std::string_view text) {
   int64_t number = 0;
@@ -56,6 +60,9 @@ ScheduleRequest::ScheduleRequest(const ProblemShape &problem, const Chip &chip, 
   for (auto [extent, size] : {std::pair{&batch, &problem.batch}, std::pair{&m, &problem.m},
                               std::pair{&n, &problem.n}, std::pair{&k, &problem.k}}) {
     *extent = estimate(*size);
+    extent->alignment =
+        std::max(extent->alignment,
+                 std::gcd(extent->exact ? extent->value : size->knownDivisor(), kVectorLanes));
     extent->value = std::clamp<int64_t>(extent->value, 1, kNarrowLimit);
   }
 }
@@ -146,7 +153,8 @@ KernelVariant classVariant(const ProblemShape &problem, const Chip &chip,
         if (size.isConstant())
           return Extent{value, true};
         auto rounded = std::bit_ceil<uint64_t>(std::clamp<int64_t>(value, 1, kNarrowLimit));
-        return Extent{static_cast<int64_t>(rounded), false};
+        return Extent{static_cast<int64_t>(rounded), false,
+                      value % kVectorLanes == 0 ? kVectorLanes : 1};
       });
   if (!chip.isGpu()) // Masks make up for alignment.
     return variant;

@@ -81,7 +81,8 @@ constexpr auto kOverlapping = std::to_array<Shape>(
 
 Schedule chooseWgmma(const ScheduleRequest &request, const MatrixInstruction &instruction) {
   bool isStrided = request.trait(traits::kStrided).value != 0;
-  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0;
+  // Rows of results that are not aligned are stored well only by way of shared memory.
+  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0 || request.n.alignment < 8;
   auto start = [&](const Shape &shape) {
     return startSchedule(instruction, shape.rows, shape.columns, request.k.value > 32 ? 64 : 32,
                          shape.stages);

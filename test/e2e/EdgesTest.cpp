@@ -115,6 +115,49 @@ TEST(Edges, F32ProductsKeepAllTheirBits) {
       .on({{lhs.data(), F32, {1, 16, 24, 24}}, {rhs.data(), F32, {64, 16, 3, 3}}});
 }
 
+/// Deep enough for tensor cores, which multiply f32 in parts.
+TEST(Edges, DeepF32ProductsTakeTinyHugeAndNonFiniteValues) {
+  constexpr int64_t kRows = 5, kDepth = 80, kColumns = 9;
+  auto scaled = [](Shape shape, double scale, unsigned seed) {
+    std::mt19937 random(seed);
+    Tensor result(F32, std::move(shape));
+    for (int64_t position = 0; position < result.size(); ++position)
+      result.set(position, scale * std::uniform_real_distribution(0.5, 1.0)(random));
+    return result;
+  };
+  Check check(oneOp("dot", F32, {{"m", "k"}, {"k", "n"}}));
+  check.within(1e-6);
+  for (auto [left, right] :
+       {std::pair(3e-38, 1e30), {1e-41, 1e30}, {3.4e38, 1e-30}, {1e-18, 1e-18}})
+    check.on({scaled({kRows, kDepth}, left, 1), scaled({kDepth, kColumns}, right, 2)});
+
+  Tensor lhs = scaled({kRows, kDepth}, 1, 3), rhs = filled(F32, {kDepth, kColumns}, 2);
+  lhs.set(7, kInf);
+  lhs.set(kDepth + 70, kNan);
+  lhs.set(2 * kDepth + 33, -kInf);
+  rhs.set(7 * kColumns, 0);
+  check.on({lhs, rhs});
+}
+
+TEST(Edges, AttentionTakesHugeScores) {
+  for (ElementType type : {F16, F32}) {
+    // Each query prefers one key by far, at scores of about 1e10.
+    Tensor queries = filled(type, {2, 16}, 6e4), keys = filled(type, {150, 16}, 3e4);
+    queries.set(16, -6e4);
+    keys.set(int64_t{140} * 16 + 1, 4e4);
+    keys.set(int64_t{3} * 16, -6e4);
+    Check(oneOp("attention", type, {{"m", 16}, {"n", 16}, {"n", 16}}, {{"scale", 0.3}}))
+        .on({queries, keys, Tensor::generate(type, {150, 16}, 1)});
+  }
+}
+
+/// More tiles than a GPU has room for, with rows that are aligned and with rows that are not.
+TEST(Large, HalfProductsOfManyTiles) {
+  Check(oneOp("dot", F16, {{"m", "k"}, {"k", "n"}}))
+      .at({{"m", 4100}, {"k", 72}, {"n", 1096}})
+      .at({{"m", 2100}, {"k", 69}, {"n", 1101}});
+}
+
 TEST(Edges, AnInfinityStaysInsideItsWindows) {
   Check(oneOp("convolution", F32, {{1, 1, 5}, {1, 1, 2}}, {{"pads", {1, 0}}}))
       .on({f32({1, 1, 5}, {1, 1, 1, kInf, 1}), f32({1, 1, 2}, {1, 2})},
