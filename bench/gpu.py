@@ -112,7 +112,7 @@ def measure(work: Workload, arguments: argparse.Namespace) -> Row:
     model = work.write_model(arguments.folder)
     arrays = {name: to_numpy(tensor) for name, tensor in tensors.items()}
     report, outputs = run_on(
-        "bench", model, arrays, flags + ["--profile"] * bool(arguments.reports)
+        "bench", model, arrays, [*flags, "--profile"]
     )
     if arguments.reports:
         print(json.dumps({"work": work.name, **report}), file=arguments.reports, flush=True)
