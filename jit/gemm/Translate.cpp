@@ -23,6 +23,7 @@ Schedule forCpu(const Schedule &gpu, ElementType type, const Chip &chip) {
   schedule.tileM = gpu.tileM;
   schedule.tileN = static_cast<int>(roundUp(gpu.tileN, schedule.registerN));
   schedule.tileK = gpu.tileK;
+  schedule.splitK = gpu.splitK;
   return schedule;
 }
 
@@ -33,6 +34,19 @@ constexpr const char *kCpuNote =
 /// Also checks that each value is in its key's range.
 TranslatedSchedule finish(const Schedule &schedule, Notes notes) {
   return {Schedule::parse(schedule.str()).str(/*withDefaults=*/true), std::move(notes)};
+}
+
+/// A thread's work on one step is unrolled, so beyond these a compile would take minutes.
+TranslatedSchedule finishForGpu(const Schedule &schedule, int64_t threads, Notes notes) {
+  constexpr int64_t kMostResults = 512, kMostLoads = 2560;
+  for (auto [count, most, what] :
+       {std::tuple(int64_t{schedule.tileM} * schedule.tileN, kMostResults, " results"),
+        std::tuple(int64_t{schedule.tileM + schedule.tileN} * schedule.tileK, kMostLoads,
+                   " loads in each step")})
+    if (count / threads > most)
+      throw Error("a thread would have " + std::to_string(count / threads) + what +
+                  ", and the limit is " + std::to_string(most));
+  return finish(schedule, std::move(notes));
 }
 
 int chooseBand(const HyPas &whole, bool isExchanged, Notes &notes) {
@@ -89,9 +103,10 @@ TranslatedSchedule HyPas::toSchedule(const GemmGeometry &geometry,
                     .tileN = columns.tile,
                     .tileK = whole.common.at("UNR"),
                     .unitsM = rows.threads,
-                    .unitsN = columns.threads};
+                    .unitsN = columns.threads,
+                    .splitK = whole.common.at("ICE")};
   if (!chip.isGpu()) {
-    notes.push_back(kCpuNote + std::string("any key but MIC, MAC, SKW and UNR"));
+    notes.push_back(kCpuNote + std::string("any key but MIC, MAC, SKW, UNR and ICE"));
     return finish(forCpu(schedule, geometry.type, chip), notes);
   }
   auto padOf = [](const auto &side) { return side.at("PAD") * side.at("VEW"); };
@@ -100,7 +115,6 @@ TranslatedSchedule HyPas::toSchedule(const GemmGeometry &geometry,
                   static_cast<int64_t>(byteSize(computeType(geometry.type)));
   schedule.sharedPad = bytes < chip.sharedBytes ? greaterPad : lesserPad;
   schedule.vector = std::max(whole.a.at("VEW"), whole.b.at("VEW"));
-  schedule.splitK = whole.common.at("ICE");
   schedule.bandM = chooseBand(whole, isExchanged, notes);
   if (lesserPad != greaterPad || whole.a.at("VEW") != whole.b.at("VEW"))
     notes.emplace_back("A and B share one shared_pad, from PAD * VEW, and one vector, from VEW");
@@ -108,7 +122,7 @@ TranslatedSchedule HyPas::toSchedule(const GemmGeometry &geometry,
     notes.emplace_back("ICE adds partial sums in a fixed order, and not atomically");
   notes.emplace_back("PLU, LIW, MIW, WOS, PUN, IWI, SZT, MAD, UFO, AFI and MIA have no "
                      "counterpart: the generator makes these choices itself");
-  return finish(schedule, notes);
+  return finishForGpu(schedule, whole.common.at("MAC"), notes);
 }
 
 TranslatedSchedule TensileSolution::toSchedule(ElementType type, std::string_view chipName) const {
@@ -132,21 +146,24 @@ TranslatedSchedule TensileSolution::toSchedule(ElementType type, std::string_vie
         arrangeUnits(schedule.tileM, schedule.tileN, threads);
     notes.emplace_back("threadTile gives no grid of the work group's threads, so one is chosen");
   }
+  schedule.splitK = std::max(globalSplitU, 1);
   if (!chip.isGpu()) {
-    notes.push_back(kCpuNote + std::string("workGroup, globalSplitU and workGroupMapping"));
+    notes.push_back(kCpuNote + std::string("workGroup[2], workGroupMapping and staggerU"));
     return finish(forCpu(schedule, type, chip), notes);
   }
   int64_t bytes = int64_t{depthU} * (schedule.tileM + schedule.tileN) *
                   static_cast<int64_t>(byteSize(computeType(type)));
   schedule.stages = 4 * bytes <= chip.sharedBytes ? 2 : 1;
   schedule.vector = chip.vectorBytes / static_cast<int>(byteSize(type));
-  schedule.splitK = std::max(globalSplitU, 1) * workGroup[2];
+  schedule.splitK *= workGroup[2];
   schedule.bandM = std::max(std::abs(workGroupMapping), 1);
   if (workGroup[2] > 1)
     notes.emplace_back("workGroup[2] splits k among blocks here, and not inside one");
   notes.emplace_back("staggerU, persistentKernel, globalAccumulation and streamK have no "
                      "counterpart");
-  return finish(schedule, notes);
+  const MatrixInstruction *unit = chip.findInstruction(schedule.instruction);
+  return finishForGpu(schedule, schedule.unitsM * schedule.unitsN * (unit ? unit->threads() : 1),
+                      notes);
 }
 
 } // namespace hotshape

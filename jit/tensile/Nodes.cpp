@@ -78,12 +78,12 @@ public:
   Matching(const Document &node, const NodeContext &context)
       : properties_(readProperties(node, "properties")), term_(findTerm(textAt(node, "distance"))) {
     for (const Document &entry : listAt(node, "table")) {
-      table_.push_back({integersAt(entry, "key", properties_.size()),
+      table_.push_back({integersAt(entry, "key", properties_.size()), table_.size(),
                         entry.contains("speed") ? numberAt(entry, "speed") : 0,
                         readChild(entry, entry.contains("index") ? "index" : "value", context)});
       table_.back().key.resize(properties_.size());
     }
-    std::ranges::stable_sort(table_, {}, &Entry::key);
+    std::ranges::sort(table_, {}, [](const Entry &x) { return std::tie(x.key, x.position); });
   }
 
   Answer operator()(const Problem &problem) const {
@@ -109,6 +109,7 @@ public:
 private:
   struct Entry {
     Key key;
+    size_t position;
     double speed;
     Node node;
   };

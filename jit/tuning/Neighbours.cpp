@@ -15,6 +15,9 @@ struct Multiple {
   int64_t unit, extent;
 };
 
+/// Of a contraction on a GPU.
+enum PipelineMove : uint8_t { kInstruction, kProducers, kBlocks, kStages, kSplit, kPipelineMoves };
+
 class Walk {
 public:
   Walk(S start, const ScheduleRequest &request, std::mt19937_64 &random)
@@ -45,16 +48,20 @@ private:
               {&S::tileN, s_.unitsN * (unit ? unit->n : 1), n},
               {&S::tileK, unit ? unit->k : 4, k}};
     if (isContraction_) {
-      // A packed weight fixes the width of the register tile.
-      bool isPacked = request_.trait(traits::kPacked).value != 0;
-      bool keepsWidth = isPacked || s_.instruction == kFmaAlongK;
       if (s_.instruction == kFmaAlongM)
         std::swap(m, n);
+      // A packed weight fixes the width of the register tile.
+      bool isAlongK = s_.instruction == kFmaAlongK;
+      bool isFixed = s_.instruction == "fma" && request_.trait(traits::kPacked).value != 0;
       return {{&S::registerM, 1, m},
-              {&S::registerN, keepsWidth ? s_.registerN : lanes, keepsWidth ? 1 : n},
+              {&S::registerN,
+               isFixed    ? s_.registerN
+               : isAlongK ? 1
+                          : lanes,
+               isFixed ? 1 : n},
               {&S::tileM, s_.registerM, m},
               {&S::tileN, s_.registerN, n},
-              {&S::tileK, 1, k}};
+              {&S::tileK, isAlongK ? lanes : 1, k}};
     }
     if (chip_.isGpu() && alongK_)
       return {{&S::tileM, s_.unitsM, m}, {&S::tileK, s_.unitsK * lanes, k}};
@@ -70,9 +77,10 @@ private:
 
   /// Fields that double or halve together.
   std::vector<std::vector<Field>> scalings() const {
+    if (!chip_.isGpu() && isContraction_)
+      return {{&S::splitK}, {&S::stages}, {&S::bandM}};
     if (!chip_.isGpu())
-      return isContraction_ ? std::vector<std::vector<Field>>()
-                            : decltype(scalings()){{&S::splitK}};
+      return {{&S::splitK}, {&S::stages}};
     if (isContraction_)
       return {{&S::unitsM}, {&S::unitsN}, {&S::unitsM, &S::tileM}, {&S::unitsN, &S::tileN},
               {&S::splitK}, {&S::bandM},  {&S::tileM, &S::tileN}};
@@ -84,7 +92,7 @@ private:
   void step() {
     std::vector<Multiple> sizes = multiples();
     std::vector<std::vector<Field>> groups = scalings();
-    size_t others = isContraction_ && chip_.isGpu() ? 4 : 0;
+    size_t others = isContraction_ && chip_.isGpu() ? kPipelineMoves : 0;
     size_t move = random_() % (sizes.size() + groups.size() + others);
     if (move < sizes.size()) {
       resize(sizes[move]);
@@ -92,19 +100,30 @@ private:
       bool grows = toss();
       for (Field field : groups[move])
         s_.*field = grows ? s_.*field * 2 : std::max(s_.*field / 2, 1);
-    } else if (move == groups.size()) {
-      changeInstruction();
-    } else if (move == groups.size() + 3) {
-      // Only NVIDIA's chips can let some waves wait for others.
-      int group = chip_.backend == Backend::Nvidia ? 4 * chip_.waveSize : 0;
-      s_.producers = group * static_cast<int>(random_() % 3);
     } else {
-      int &count = move == groups.size() + 1 ? s_.stages : s_.splitK;
-      count = std::max(count + (toss() ? 1 : -1), 1);
+      changePipeline(static_cast<PipelineMove>(move - groups.size()));
     }
+    if (!instruction() || instruction()->family != MatrixInstruction::Family::Wgmma)
+      s_.producers = 0;
+    if (s_.producers == 0 || s_.splitK > 1)
+      s_.blocks = 0;
     for (size_t index = 0; index < sizes.size(); ++index) {
       Multiple size = multiples()[index];
       s_.*size.field = static_cast<int>(roundUp(s_.*size.field, size.unit));
+    }
+  }
+
+  void changePipeline(PipelineMove move) {
+    auto noneOnceOrTwice = [&](int count) { return count * static_cast<int>(random_() % 3); };
+    if (move == kInstruction) {
+      changeInstruction();
+    } else if (move == kProducers) {
+      s_.producers = noneOnceOrTwice(4 * chip_.waveSize);
+    } else if (move == kBlocks) {
+      s_.blocks = noneOnceOrTwice(chip_.computeUnits);
+    } else {
+      int &count = move == kStages ? s_.stages : s_.splitK;
+      count = std::max(count + (toss() ? 1 : -1), 1);
     }
   }
 
@@ -130,7 +149,6 @@ private:
     const MatrixInstruction *next = choices[random_() % choices.size()];
     if (next == instruction())
       return;
-    s_.producers = 0;
     s_.instruction = next ? next->name : "fma";
     s_.unitsM = next ? std::clamp(s_.tileM / next->m, 1, 2) : 16;
     s_.unitsN = next ? (next->threads() > chip_.waveSize ? 1 : 2) : 16;
@@ -145,8 +163,9 @@ private:
       return false;
     if (!chip_.isGpu()) {
       int64_t vectors = divideUp(s_.registerN, s_.instruction == kFmaAlongK ? 1 : s_.vector);
-      return isContraction_ ? (s_.registerM + 1) * vectors < chip_.registers
-                            : int64_t{s_.tileK} * s_.registerN <= 16 * s_.vector;
+      return s_.stages <= 2 &&
+             (isContraction_ ? (s_.registerM + 1) * vectors < chip_.registers
+                             : int64_t{s_.tileK} * s_.registerN <= 16 * s_.vector);
     }
     int64_t threads =
         int64_t{s_.unitsM} * s_.unitsN * s_.unitsK * (instruction() ? instruction()->threads() : 1);
@@ -155,7 +174,7 @@ private:
         isContraction_ && !instruction() ? (s_.tileM + s_.tileN) * int64_t{s_.tileK} : 0;
     auto bytes = static_cast<int64_t>(byteSize(request_.problem.type));
     return threads >= chip_.waveSize && threads <= kMostThreads && s_.stages <= kMostStages &&
-           s_.vector * bytes <= chip_.vectorBytes &&
+           (isContraction_ || s_.vector * bytes <= chip_.vectorBytes) &&
            held <= threads * (isContraction_ ? 192 : 96) && staged <= threads * 64;
   }
 

@@ -68,9 +68,19 @@ private:
       if (!seen_.contains(space_.rivals[index]))
         std::ranges::copy(measure({space_.rivals[index]}), std::back_inserter(rivals_));
     admit(space_.constrainedStart ? measure({*space_.constrainedStart}) : rivals_);
+    // The fixed keys may not suit the heuristic's others, such as its instruction.
+    constexpr int kMostRounds = 8;
+    for (int round = 0; leaders_.empty() && round < kMostRounds && !isInterrupted(); ++round)
+      admit(measure(propose()));
     if (leaders_.empty())
-      throw Error("the schedule '" + space_.constrainedStart->str() +
-                  "', where the search would start, does not run" + lastFailure_);
+      throw Error("neither the schedule '" + space_.constrainedStart->str() +
+                  "' nor any near it with the same fixed keys runs" + lastFailure_);
+  }
+
+  const Schedule &pickParent() {
+    if (leaders_.empty())
+      return *space_.constrainedStart;
+    return leaders_[std::min<size_t>(std::countr_zero(random_()), leaders_.size() - 1)]->schedule;
   }
 
   /// Mostly from the best. When its neighbours run out, through ones that were never measured.
@@ -79,8 +89,7 @@ private:
     std::vector<Schedule> round;
     std::optional<Schedule> last;
     for (int misses = 0; round.size() < space_.roundSize && misses < kPatience; ++misses) {
-      size_t rank = std::min<size_t>(std::countr_zero(random_()), leaders_.size() - 1);
-      last = space_.propose(last && misses > kNearby ? *last : leaders_[rank]->schedule, random_);
+      last = space_.propose(last && misses > kNearby ? *last : pickParent(), random_);
       if (last && seen_.insert(*last).second) {
         round.push_back(*last);
         misses = 0;
@@ -125,7 +134,7 @@ private:
 
   void admit(const std::vector<CandidatePointer> &candidates) {
     leaders_.insert(leaders_.end(), candidates.begin(), candidates.end());
-    std::ranges::stable_sort(leaders_, {}, &Candidate::microseconds);
+    std::ranges::sort(leaders_, {}, &Candidate::microseconds);
     leaders_.resize(std::min(leaders_.size(), kParents));
   }
 

@@ -198,7 +198,7 @@ std::vector<TunedKernel> tune(const Program &program, const std::vector<Dimensio
     // A turn that is much shorter than this would try next to nothing.
     constexpr double kShortestTurn = 0.5;
     double left = tuning.seconds - tuner.seconds();
-    if (tuner.isInterrupted() || (left <= 0 && !kernels.empty()))
+    if (tuner.isInterrupted() || (left < kShortestTurn / 2 && !kernels.empty()))
       break;
     double seconds =
         std::min(std::max(left * share / std::max(remaining, share), kShortestTurn), left);

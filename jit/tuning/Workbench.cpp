@@ -104,8 +104,7 @@ double KernelData::time(const std::shared_ptr<const Binding> &binding, double bu
   do
     bench_.executor_->run(binding, {views_, {}, nullptr, bench_.useGraphs_, &times});
   while (!times.empty() && microsecondsSince(start) < budget);
-  std::ranges::sort(times, {}, &LaunchTime::microseconds);
-  return times.empty() ? 0 : times[(times.size() - 1) / 2].microseconds;
+  return times.empty() ? 0 : std::ranges::min(times, {}, &LaunchTime::microseconds).microseconds;
 }
 
 } // namespace hotshape

@@ -45,7 +45,8 @@ public:
 
   /// From fresh contents, so that nothing that an earlier run wrote can pass for a result.
   Outcome run(const std::shared_ptr<const Binding> &binding);
-  /// The median microseconds of as many runs as take about `budget` of them; at least one.
+  /// The least microseconds of a run, among as many as fit into `budget`; at least one. Other work
+  /// on the machine disturbs that less than a median.
   double time(const std::shared_ptr<const Binding> &binding, double budget);
 
 private:

@@ -141,6 +141,7 @@ TEST(HyPasSchedule, NamesTheBrokenRule) {
            {"A_WOS1", "WOS needs 1050621 elements"},
            {"C_UFO1_UNR1024", "UFO1 needs k to exceed"},
            {"C_GAL3_ICE17", "bands of width 0"},
+           {"A_MIC16__C_MAC1_SKW10_UNR256", "4352 loads in each step"},
            {"A_MIC4", "71168 bytes of LDS"},
            {"A_" + wide + "__B_" + wide + "__C_UNR8_SKW10",
             "the stride 1023 along k; vectors must be contiguous and whole, but B has VEW2 and is "

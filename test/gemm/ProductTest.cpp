@@ -89,6 +89,25 @@ TEST(Product, MatchesAResultWorkedOutOnPaper) {
   }
 }
 
+TEST(Product, ThreadsShareOneGemmWhileItsGeometriesMoveUpATier) {
+  std::map<std::string, Gemm> gemms;
+  for (CompileOptions options : optionsForTargets()) {
+    options.pinnedTier.reset();
+    gemms.try_emplace(options.target, options);
+  }
+  auto geometryAt = [](size_t number) { return geometryOf(40 + 7 * (number % 3), 24, 33); };
+  forEachCase(12, [&](const CompileOptions &options, size_t number) {
+    GemmTrial trial{.alpha = static_cast<double>(number), .seed = number};
+    EXPECT_TRUE(testGemmAccuracy(gemms.at(options.target), geometryAt(number), trial).passed);
+  });
+  for (const auto &[target, gemm] : gemms) {
+    gemm.waitUntilSettled();
+    auto buffer = [&] { return gemm.device().upload(filled(F32, {2000}, 1)); };
+    EXPECT_EQ(gemm.profile(geometryAt(0), {buffer(), buffer(), buffer(), 1, 1}, 1)->tier,
+              Tier::Specialised);
+  }
+}
+
 TEST(Product, CaseGIsAccurateInBothTiersWithBothPresets) {
   forEachCase(4, [](const CompileOptions &options, size_t number) {
     expectAccurate(options, GemmGeometry::parse(kCaseG), HyPas::parse(kCaseGHyPas), number);

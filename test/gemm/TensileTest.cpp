@@ -193,6 +193,8 @@ TEST(Tensile, ADamagedFileIsReadOrRefused) {
       text.replace(random() % text.size(), random() % 2, random() % 2,
                    random() % 4 == 0 ? static_cast<char>(random())
                                      : alphabet[random() % alphabet.size()]);
+    // Some file systems flush a file that is overwritten.
+    std::filesystem::remove(scratchFolder() / "library.yaml");
     try {
       TensileLibrary library = load(text);
       ++read;

@@ -1,0 +1,1 @@
+hotshape_unit_tests(tuning hotshape-jit)
