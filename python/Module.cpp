@@ -111,7 +111,8 @@ void bindLoadOptions(nb::module_ &module) {
 CompileOptions makeCompileOptions(const std::string &target, const std::string &device,
                                   const std::optional<std::string> &tier, int hotCalls, bool graphs,
                                   int64_t memoryLimit, bool cache, const Path &cacheDirectory,
-                                  bool allowCompiling, const Path &dumpDirectory, bool verbose) {
+                                  bool allowCompiling, const Path &library, bool useLibrary,
+                                  const Path &dumpDirectory, bool verbose) {
   CompileOptions options{.target = target,
                          .device = device,
                          .pinnedTier = tierNamed(tier),
@@ -120,6 +121,8 @@ CompileOptions makeCompileOptions(const std::string &target, const std::string &
                          .memoryLimit = memoryLimit,
                          .cache = {cache, cacheDirectory},
                          .allowCompiling = allowCompiling,
+                         .library = library,
+                         .useLibrary = useLibrary,
                          .dumpDirectory = dumpDirectory};
   // No Python callback: a compile thread that waits for the GIL could deadlock a model's end.
   if (verbose)
@@ -131,7 +134,7 @@ void bindProgram(nb::module_ &module) {
   nb::class_<CompileOptions> opaque(module, "CompileOptions");
   module.def("compile_options", makeCompileOptions, "target"_a, "device"_a, "tier"_a.none(),
              "hot_calls"_a, "graphs"_a, "memory_limit"_a, "cache"_a, "cache_dir"_a,
-             "allow_compiling"_a, "dump_dir"_a, "verbose"_a);
+             "allow_compiling"_a, "library"_a, "use_library"_a, "dump_dir"_a, "verbose"_a);
   nb::class_<Program>(module, "Program")
       .def_static("load", Program::load, WithoutGil())
       .def_static(

@@ -36,6 +36,8 @@ class _Settings(NamedTuple):
     cache: bool = True
     cache_dir: StrPath = ""
     allow_compiling: bool = True
+    library: StrPath = ""
+    use_library: bool = True
     dump_dir: StrPath = ""
     verbose: bool = False
 
@@ -228,7 +230,7 @@ def load(
     outputs: selects outputs, or exposes intermediate tensors.
     values: fixes the ONNX inputs that decide shapes.
     settings: device, tier, hot_calls, graphs, memory_limit, cache, cache_dir, allow_compiling,
-        dump_dir and verbose.
+        library, use_library, dump_dir and verbose.
     """
     chosen = _Settings(target, **settings)
     if not (shapes or ranges or outputs) and _native.is_bundle(path):

@@ -79,6 +79,8 @@ def compile_options(
     cache: bool,
     cache_dir: _Path,
     allow_compiling: bool,
+    library: _Path,
+    use_library: bool,
     dump_dir: _Path,
     verbose: bool,
 ) -> CompileOptions: ...

@@ -8,6 +8,7 @@ import pytest
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["HOTSHAPE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HOTSHAPE_LIBRARY"] = str(tmp_path_factory.mktemp("data") / "solutions.json")
 
 
 @pytest.fixture(scope="session")

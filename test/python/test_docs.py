@@ -23,8 +23,9 @@ def folder(tmp_path, examples):
     return tmp_path
 
 
-def test_commands(folder):
-    subprocess.run(["bash", "-ec", snippets("docs/commands.md", "sh")], cwd=folder, check=True)
+@pytest.mark.parametrize("page", ["commands", "gemm", "tuning"])
+def test_commands(folder, page):
+    subprocess.run(["bash", "-ec", snippets(f"docs/{page}.md", "sh")], cwd=folder, check=True)
 
 
 def test_python(folder):
@@ -33,7 +34,7 @@ def test_python(folder):
 
 
 def test_cpp(folder):
-    body = snippets("docs/cpp-api.md", "cpp")
+    body = "".join(f"{{{snippets(f'docs/{page}.md', 'cpp')}}}" for page in ("cpp-api", "gemm"))
     source = f"#include <hotshape/hotshape.h>\nusing namespace hotshape;\nint main() {{{body}}}"
     (folder / "main.cpp").write_text(source)
     library = Path(hotshape._native.__file__).parents[2] / "lib"
