@@ -60,7 +60,10 @@ Array importDlpack(nb::handle capsule) {
               tensor};
   for (size_t axis = 0; axis < tensor->ndim(); ++axis) {
     array.view.shape.push_back(static_cast<int64_t>(tensor->shape(axis)));
-    array.view.strides.push_back(tensor->stride(axis));
+    // CuPy divides a negative stride in bytes as if it were unsigned. Going back to bytes mends it.
+    auto bytes =
+        static_cast<int64_t>(static_cast<uint64_t>(tensor->stride(axis)) * byteSize(row->type));
+    array.view.strides.push_back(bytes / static_cast<int64_t>(byteSize(row->type)));
   }
   array.view.memory = targetOf(array.place) == "cpu" ? Memory::Host : Memory::Device;
   return array;
