@@ -37,10 +37,13 @@ public:
   void enter(const Schedule &schedule, double step, double finish) {
     int64_t blocks = countTiles(request_, schedule.tileM, schedule.tileN) * schedule.splitK;
     int64_t steps = divideUp(divideUp(request_.k.value, schedule.tileK), schedule.splitK);
-    double time = static_cast<double>(divideUp(blocks, request_.chip.computeUnits)) *
-                  (static_cast<double>(steps) * step + finish);
+    double each = static_cast<double>(steps) * step + finish;
+    double time = static_cast<double>(divideUp(blocks, request_.chip.computeUnits)) * each;
+    // Long work is bound by power, so units that idle in the last round are mostly no loss.
+    if (blocks > request_.chip.computeUnits && time > 60)
+      time = 0.3 * time + 0.7 * static_cast<double>(blocks) / request_.chip.computeUnits * each;
     if (schedule.splitK > 1)
-      time += 1.3 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
+      time += 2.3 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
     if (time < least_)
       std::tie(least_, winner_) = std::pair(time, schedule);
   }
