@@ -73,8 +73,10 @@ public:
     auto info = mlir::RegisteredOperationName::lookup("hs." + name_, builder_.getContext());
     if (!info)
       throw Error("there is no op named '" + name_ + "'");
-    if (!info->hasInterface<hs::TensorOp>() || name_ == "literal")
+    if (name_ == "literal" || name_ == "require" || name_ == "select_module")
       refuse("has a function of its own in the builder");
+    if (!info->hasInterface<hs::TensorOp>())
+      refuse("cannot be built by name; write the program as text");
     mlir::OperationState state(location_, *info);
     state.addOperands(operands_);
     for (mlir::StringAttr name : info->getAttributeNames())

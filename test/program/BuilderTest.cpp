@@ -29,6 +29,7 @@ TEST(Builder, SaysWhatIsWrongWithAnOpAndCarriesOn) {
   refuses("relu", {x}, {}, "there is no op named 'relu'");
   refuses("literal", {}, {}, "has a function of its own");
   refuses("select_module", {x}, {}, "has a function of its own");
+  refuses("loop", {x}, {}, "write the program as text");
   refuses("softmax", {x}, {}, "hs.softmax needs the attribute 'along'");
   refuses("softmax", {x}, {{"along", 0}, {"axis", 0}}, "has no attribute 'axis'");
   refuses("softmax", {x}, {{"along", 0}, {"along", 1}}, "is given 'along' twice");
