@@ -89,6 +89,13 @@ void bindLoadOptions(nb::module_ &module) {
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def(nb::init())
       .def_rw("outputs", &LoadOptions::outputs)
+      .def("set_precision",
+           [](LoadOptions &options, const std::string &name) {
+             std::optional<ElementType> type = parseElementType(name);
+             if (!type)
+               throw Error("the precision must be f16 or bf16, but is " + name);
+             options.precision = *type;
+           })
       .def("set_shape",
            [](LoadOptions &options, const std::string &input, const std::vector<Axis> &axes) {
              std::vector<Size> &shape = options.shapes[input];

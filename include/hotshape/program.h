@@ -68,6 +68,9 @@ struct LoadOptions {
   /// Values on offer for an ONNX model's inputs. One is taken only if the input decides a shape, an
   /// axis or a branch. It then becomes a constant, and the program no longer has that input.
   std::map<std::string, Tensor> values = {};
+  /// `F16` or `BF16` runs the f32 products, and what lies between them, in that type. Inputs,
+  /// outputs and sensitive steps stay f32.
+  ElementType precision = ElementType::F32;
 };
 
 /// Thrown for an ONNX model that is well formed, but cannot run. The message lists every cause.
@@ -125,7 +128,7 @@ public:
   std::optional<int64_t> indexLimit(size_t input,
                                     const std::map<std::string, int64_t> &dimensions) const;
 
-  /// This program with other shapes, ranges or outputs.
+  /// This program with other shapes, ranges, outputs or precision.
   Program with(const LoadOptions &options) const;
   /// This program with the result of one of `ops` as its only output.
   Program upTo(size_t op) const;

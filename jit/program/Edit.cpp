@@ -4,6 +4,7 @@
 #include "dialects/hs/Program.h"
 #include "jit/program/Ports.h"
 #include "jit/program/ProgramIr.h"
+#include "passes/graph/Passes.h"
 
 namespace hotshape {
 namespace {
@@ -61,9 +62,12 @@ void substituteSizes(FuncOp function, const Substitution &substitution) {
     auto tensor = mlir::cast<hs::TensorType>(type);
     return tensor.withShape(replaceAll(tensor.getShape()));
   };
-  for (mlir::Value input : function.getArguments())
-    input.setType(replaceInType(input.getType()));
-  for (mlir::Operation &op : function.front()) {
+  function.walk([&](mlir::Block *block) {
+    for (mlir::Value input : block->getArguments())
+      input.setType(replaceInType(input.getType()));
+  });
+  function.getBody().walk([&](mlir::Operation *nested) {
+    mlir::Operation &op = *nested;
     for (mlir::NamedAttribute attribute : op.getAttrDictionary())
       if (auto list = mlir::dyn_cast<hs::SizeListAttr>(attribute.getValue()))
         op.setAttr(attribute.getName(),
@@ -80,7 +84,7 @@ void substituteSizes(FuncOp function, const Substitution &substitution) {
             mlir::TupleType::get(context, llvm::map_to_vector(tuple.getTypes(), replaceInType)));
       else
         result.setType(replaceInType(result.getType()));
-  }
+  });
 }
 
 void inferTypesAgain(FuncOp function) {
@@ -155,9 +159,20 @@ Program editCopy(const ProgramIr &original, llvm::function_ref<void(FuncOp)> edi
   return Program(std::make_shared<ProgramIr>(original, std::move(module)));
 }
 
+void narrow(FuncOp function, ElementType precision) {
+  mlir::PassManager passes(function.getContext());
+  passes.enableVerifier(false);
+  buildNarrowingPipeline(passes, precision);
+  hs::throwOnFailure(function.getContext(), [&] { return passes.run(function->getParentOp()); });
+}
+
 } // namespace
 
 Program Program::with(const LoadOptions &options) const {
+  if (options.precision != ElementType::F32) {
+    Program shaped = with({options.shapes, options.ranges, options.outputs});
+    return editCopy(*shaped.ir_, [&](FuncOp function) { narrow(function, options.precision); });
+  }
   if (options.shapes.empty() && options.ranges.empty() && options.outputs.empty())
     return *this;
   return editCopy(*ir_, [&](FuncOp function) {

@@ -47,8 +47,9 @@ Program Program::load(const std::filesystem::path &file, const LoadOptions &opti
     return readBundleProgram(file).with(options);
   if (llvm::StringRef(file.extension().native()).equals_insensitive(".onnx"))
     return readOnnx([&](mlir::MLIRContext &context) {
-      return importOnnxFile(context, file, toOnnxOptions(options));
-    });
+             return importOnnxFile(context, file, toOnnxOptions(options));
+           })
+        .with({.precision = options.precision});
   return parse(readWholeFile(file)->getBuffer(), options, file.string());
 }
 
@@ -62,8 +63,9 @@ Program Program::parse(std::string_view text, const LoadOptions &options,
 
 Program Program::parseOnnx(std::string_view bytes, const LoadOptions &options) {
   return readOnnx([&](mlir::MLIRContext &context) {
-    return importOnnxBytes(context, bytes, toOnnxOptions(options));
-  });
+           return importOnnxBytes(context, bytes, toOnnxOptions(options));
+         })
+      .with({.precision = options.precision});
 }
 
 const std::vector<TensorInfo> &Program::inputs() const { return ir_->inputs_; }

@@ -8,13 +8,23 @@ namespace {
 #define GEN_PASS_REGISTRATION
 #include "passes/graph/Passes.h.inc"
 
-} // namespace
-
-void buildSimplifyPipeline(mlir::OpPassManager &manager) {
+void addRecognizers(mlir::OpPassManager &manager) {
   manager.addPass(createSimplify());
   manager.addPass(createRecognizeNormalization());
   manager.addPass(createRecognizeAttention());
   manager.addPass(createMergeSiblingDots());
+}
+
+} // namespace
+
+void buildNarrowingPipeline(mlir::OpPassManager &manager, ElementType precision) {
+  addRecognizers(manager);
+  manager.addPass(createNarrowPrecision({std::string(toString(precision))}));
+  manager.addPass(createSimplify());
+}
+
+void buildSimplifyPipeline(mlir::OpPassManager &manager) {
+  addRecognizers(manager);
   manager.addPass(createDispatchPreferredSizes());
   // Merged biases, and sizes that dispatch has fixed, are new constants.
   manager.addPass(createSimplify());

@@ -15,6 +15,9 @@ namespace hotshape {
 /// in the graph, and no large literal is copied.
 void buildSimplifyPipeline(mlir::OpPassManager &manager);
 
+/// For `LoadOptions::precision`. It first finds the composites, which keep f32 inside.
+void buildNarrowingPipeline(mlir::OpPassManager &manager, ElementType precision);
+
 void registerGraphPhase();
 
 } // namespace hotshape

@@ -19,6 +19,11 @@ def MergeSiblingDots : Hs_GraphPass<"hs-merge-sibling-dots"> {
   let summary = "Merges products of one input by constant weights into one product and slices";
 }
 
+def NarrowPrecision : Hs_GraphPass<"hs-narrow-precision"> {
+  let summary = "Runs f32 products, and the steps between them that can bear it, in a narrow float";
+  let options = [Option<"type", "type", "std::string", "\"f16\"", "f16 or bf16">];
+}
+
 def RecognizeAttention : Hs_GraphPass<"hs-recognize-attention"> {
   let summary = "Finds dot, scale, mask, softmax and dot, and makes them hs.attention";
 }

@@ -200,8 +200,10 @@ def _load_options(
     ranges: Mapping[str, Sequence[Any]] | None,
     outputs: Sequence[str] | None,
     values: Mapping[str, Any] | None,
+    precision: str,
 ) -> _native.LoadOptions:
     options = _native.LoadOptions()
+    options.set_precision(precision)
     for name, axes in (shapes or {}).items():
         options.set_shape(name, axes)
     for name, bounds in (ranges or {}).items():
@@ -220,6 +222,7 @@ def load(
     ranges: Mapping[str, Sequence[Any]] | None = None,
     outputs: Sequence[str] | None = None,
     values: Mapping[str, Any] | None = None,
+    precision: str = "f32",
     **settings: Any,
 ) -> Model:
     """Reads a `.onnx` or `.mlir` file, or a bundle.
@@ -229,13 +232,15 @@ def load(
     ranges: bounds dimensions, as in `{"batch": (1, 64)}`.
     outputs: selects outputs, or exposes intermediate tensors.
     values: fixes the ONNX inputs that decide shapes.
+    precision: "f16" or "bf16" runs an f32 model's products in that type.
     settings: device, tier, hot_calls, graphs, memory_limit, cache, cache_dir, allow_compiling,
         library, use_library, dump_dir and verbose.
     """
     chosen = _Settings(target, **settings)
-    if not (shapes or ranges or outputs) and _native.is_bundle(path):
+    if not (shapes or ranges or outputs) and precision == "f32" and _native.is_bundle(path):
         return Model(Path(path).open("rb"), chosen, path)
-    return Model(_native.Program.load(path, _load_options(shapes, ranges, outputs, values)), chosen)
+    options = _load_options(shapes, ranges, outputs, values, precision)
+    return Model(_native.Program.load(path, options), chosen)
 
 
 def parse(
@@ -246,10 +251,11 @@ def parse(
     ranges: Mapping[str, Sequence[Any]] | None = None,
     outputs: Sequence[str] | None = None,
     values: Mapping[str, Any] | None = None,
+    precision: str = "f32",
     **settings: Any,
 ) -> Model:
     """As `load`, from MLIR text or the bytes of an ONNX model."""
-    options = _load_options(shapes, ranges, outputs, values)
+    options = _load_options(shapes, ranges, outputs, values, precision)
     if isinstance(model, str):
         return Model(_native.Program.parse(model, options), _Settings(target, **settings))
     return Model(_native.Program.parse_onnx(model, options), _Settings(target, **settings))

@@ -172,3 +172,18 @@ def test_imports_nothing_heavy_and_ends_cleanly_in_mid_compile(examples):
     command = [sys.executable, "-c", program, examples / "linear.mlir"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_precision_rounds_products_and_keeps_types():
+    text = """
+        !x = !hs.tensor<[2, 2], f32>
+        func.func @main(%a: !x, %b: !x) -> !x {
+          %y = hs.dot %a, %b : (!x, !x) -> !x
+          return %y : !x
+        }"""
+    a, same = np.full((2, 2), 2049, np.float32), np.eye(2, dtype=np.float32)
+    model = hotshape.parse(text, "cpu", precision="f16")
+    for copy in (model, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(copy(a, same)[0], a - 1, strict=True)
+    with pytest.raises(hotshape.Error, match="must be f16 or bf16, but is half"):
+        hotshape.parse(text, "cpu", precision="half")

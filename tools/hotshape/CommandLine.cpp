@@ -25,6 +25,9 @@ public:
           arguments_.load.shapes, parseShape);
     repeated("--output", "NAME", "Select an output, or expose an intermediate tensor",
              [&to = arguments_](const std::string &name) { to.load.outputs.push_back(name); });
+    choice("--precision", "Run an f32 model's products in a narrow float",
+           arguments_.load.precision,
+           {{"f32", ElementType::F32}, {"f16", ElementType::F16}, {"bf16", ElementType::BF16}});
     named("--input", "NAME=FILE.npy", "An input; those not given are generated", arguments_.inputs,
           toPath);
     return *this;

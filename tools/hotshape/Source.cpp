@@ -39,7 +39,8 @@ Program Source::loadProgram() {
 
 Model Source::compile(Report &report) {
   const LoadOptions &load = arguments_.load;
-  bool asStored = load.shapes.empty() && load.ranges.empty() && load.outputs.empty();
+  bool asStored = load.shapes.empty() && load.ranges.empty() && load.outputs.empty() &&
+                  load.precision == ElementType::F32;
   CompileOptions options = compileOptionsFor(arguments_);
   Stopwatch stopwatch;
   Model model = asStored && isBundle(arguments_.model) ? Model::load(arguments_.model, options)

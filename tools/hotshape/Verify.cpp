@@ -52,7 +52,7 @@ private:
     Rows rows;
     for (const auto &[position, reference] : references) {
       const std::string &name = model_.outputs()[position].name;
-      double tolerance = arguments_.tolerance.value_or(defaultTolerance(reference.type()));
+      double tolerance = toleranceFor(reference.type());
       Comparison result = compare(outputs[position], reference, tolerance);
       if (!result.agrees && !wrong)
         wrong = position;
@@ -71,8 +71,13 @@ private:
     return wrong;
   }
 
+  double toleranceFor(ElementType type) const {
+    return arguments_.tolerance.value_or(
+        defaultTolerance(type == ElementType::F32 ? arguments_.load.precision : type));
+  }
+
   bool agrees(const Tensor &actual, const Tensor &reference) const {
-    return compare(actual, reference, arguments_.tolerance).agrees;
+    return compare(actual, reference, toleranceFor(reference.type())).agrees;
   }
 
   void reportCause(Tier tier, size_t output, const Tensor &actual) {
