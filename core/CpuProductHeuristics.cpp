@@ -10,6 +10,8 @@ namespace {
 
 /// What a slab of B may take of the second-level cache, and an operand of the first.
 constexpr int64_t kSlabBytes = int64_t{384} << 10, kNearBytes = int64_t{32} << 10;
+/// A copy shares the cache with no slab on its way in. Chips with fewer registers have less cache.
+constexpr int64_t kCopyBytes = int64_t{512} << 10;
 /// What a block's unfinished sums may take of the thread's memory.
 constexpr int64_t kSumBytes = int64_t{2} << 20;
 /// With no more strips than this, the time that B takes to arrive counts.
@@ -67,11 +69,15 @@ private:
 
   void chooseAlongK() {
     schedule_.instruction = kFmaAlongK;
-    int widest = request_.chip.registers > 16 || m_.value <= 2 ? 4 : 2;
+    // Two columns are better than four if B then has to pass only one strip.
+    int registers = request_.chip.registers, tallest = std::min(registers / 2 - 2, 12);
+    bool prefersTwo =
+        m_.value > (registers - 2) / 4 - 1 && (registers <= 16 || m_.value <= tallest);
+    int widest = prefersTwo ? 2 : 4;
     schedule_.registerN =
         static_cast<int>(std::min<int64_t>(widest, std::bit_ceil<uint64_t>(n_.value)));
-    setHeight(std::min((request_.chip.registers - 2) / schedule_.registerN - 1, 8));
-    setSlab(turnsB_ && m_.value > 1 ? 2048 : 4096, 2 * kNearBytes);
+    setHeight(std::min((registers - 2) / schedule_.registerN - 1, turnsB_ ? tallest : 8));
+    setSlab(turnsB_ && m_.value > 1 ? 2048 : 4096, 4 * kNearBytes);
     schedule_.tileK = static_cast<int>(roundUp(schedule_.tileK, lanes_));
     copiesB_ = !turnsB_;
   }
@@ -96,8 +102,8 @@ private:
       setSlab(kSlabBytes / row, kSlabBytes);
     else if (streams) // Memory delivers a few long rows fastest.
       setSlab(strips() == 1 ? 8 : sharesSets ? 16 : 32, 4 * kNearBytes);
-    else
-      setSlab(kSlabBytes / row / 4, kSlabBytes);
+    else // A deep slab saves trips of the sums to memory, and a wide one copies of A.
+      setSlab(turnsA_ ? 256 : 1024, kCopyBytes / (request_.chip.registers > 16 ? 1 : 2));
     // A copy of A pays if several panels read it, or if its rows would push each other out.
     if (turnsA_ && m_.value > 2 * lanes_ && m_.value * k_.value * bytes_ > 4 * kNearBytes)
       schedule_.bandM = 16;
@@ -112,7 +118,7 @@ private:
     double fetch = rows * (schedule_.bandM > 1 ? 8 : 1) + columns * (copiesB_ ? 5 : 2);
     // Unless threads own whole rows, the next kernel must fetch results from other cores.
     bool ownsRows = request_.batch.value * divideUp(strips(), height) % threads == 0;
-    double results = rows * columns * (split > 1 ? 48 : ownsRows ? 2 : 12);
+    double results = rows * columns * (split > 1 ? 48 : ownsRows || copiesB_ ? 2 : 12);
     double block = (depth * (rows * columns / 2 + fetch) + results) / static_cast<double>(lanes_);
     // Threads never run at quite the same pace, and smaller blocks make up for that.
     double spare = threads == 1 ? 0 : 0.1;

@@ -172,8 +172,8 @@ private:
     strideOfA_ = findStrideOfA();
     if (!strideOfA_) {
       stripIsDepthMajor_ = runsAlong(a_, m_) && !runsAlong(a_, run_);
-      group_ = std::min<int64_t>(b_.schedule.bandM, mostStrips_);
-      strips_ = b_.shared(sumType_, group_ * piecesPerStep_ * stripPiece());
+      group_ = stripIsDepthMajor_ ? std::min<int64_t>(b_.schedule.bandM, mostStrips_) : 1;
+      strips_ = b_.shared(sumType_, group_ * stripLength());
     } else if (!a_->guards.empty()) {
       zeros_ = b_.shared(sumType_, roundUp(deepest_, lanes_));
       Layout vector = Layout().registers(lanes_, 1);
@@ -190,7 +190,7 @@ private:
     bool isPanel = !alongK_ && liesWell && b_.schedule.instruction != kFmaAlongM &&
                    isPanelled(b_.known(bNode_->offset), problem_);
     if (!isPanel && (!liesWell || b_.schedule.stages > 1))
-      slab_ = b_.shared(sumType_, piecesPerStep_ * paddedDepth() * b_.schedule.tileN);
+      slab_ = b_.shared(sumType_, mostPanels_ * piecesPerStep_ * slabPiece());
     if (split_ > 1)
       sums_ = b_.scratch(sumType_, tiles * split_ * tileLength());
     else
@@ -199,18 +199,20 @@ private:
 
   int64_t tileLength() const { return int64_t{b_.schedule.tileM} * b_.schedule.tileN; }
   int64_t paddedDepth() const { return roundUp(deepest_, lanes_); }
-  /// The extra rows take what the last store of a depth-major copy spills.
-  int64_t stripPiece() const { return (paddedDepth() + lanes_) * height_; }
+  int64_t stripPiece() const { return (stripIsDepthMajor_ ? deepest_ : paddedDepth()) * height_; }
+  /// With room for what the last store of a depth-major copy spills.
+  int64_t stripLength() const { return piecesPerStep_ * stripPiece() + roundUp(height_, 16); }
+  int64_t slabPiece() const { return (alongK_ ? paddedDepth() : deepest_) * width_; }
 
   SizeExpr stripOffset(const SizeExpr &strip, const Piece &piece, const SizeExpr &row,
                        const SizeExpr &k) const {
-    return (mod(strip, group_) * piecesPerStep_ + piece.number) * stripPiece() +
+    return mod(strip, group_) * stripLength() + piece.number * stripPiece() +
            (stripIsDepthMajor_ ? k * height_ + row : row * paddedDepth() + k);
   }
 
   SizeExpr slabOffset(const SizeExpr &panel, const Piece &piece, const SizeExpr &k,
                       const SizeExpr &column) const {
-    return (panel * piecesPerStep_ + piece.number) * (paddedDepth() * width_) +
+    return (panel * piecesPerStep_ + piece.number) * slabPiece() +
            (alongK_ ? column * paddedDepth() + k : k * width_ + column);
   }
 
@@ -241,11 +243,13 @@ private:
       auto copy = [&](const SizeExpr &row, const SizeExpr &column) {
         Scope scope = scopeOf(layout, piece);
         spanDepth(scope, piece, row * rows, 0);
+        SizeList inside = alongK_ ? SizeList() : scope.edgeOf({});
         scope.span(n_, firstColumn(0) + column * columns, 1, width_);
         b_.store(b_.convert(scope.evaluate(bNode_), sumType_), slab_,
                  slabOffset(floorDiv(column, width_ / columns), piece,
                             row * rows + tileIndex(layout, 0),
-                            mod(column, width_ / columns) * columns + tileIndex(layout, 1)));
+                            mod(column, width_ / columns) * columns + tileIndex(layout, 1)),
+                 inside);
       };
       SizeExpr down = ceilDiv(piece.depth, rows), across = panelCount_ * (width_ / columns);
       b_.loop(byColumns ? across : down, "outer", [&](const SizeExpr &outer) {

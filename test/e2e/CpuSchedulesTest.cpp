@@ -40,6 +40,11 @@ TEST(CpuProducts, FitTheLastStripToItsRows) {
   Check(b).at({{"m", 26}}).at({{"m", 29}});
 }
 
+TEST(CpuProducts, CopyManyShortRunsOfK) {
+  Check(oneOp("convolution", F16, {{1, 2, "m", 3}, {70, 2, 600, 1}}, {{"pads", {1, 0, 1, 0}}}))
+      .at({{"m", 601}});
+}
+
 TEST(CpuAttention, CarriesItsSoftmaxAcrossStepsOfKeys) {
   const std::vector<std::vector<Size>> shapes = {
       {2, "m", 20}, {2, "n", 20}, {2, "n", 19}, {2, "m", "n"}};
