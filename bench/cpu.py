@@ -7,18 +7,21 @@ peer's time over ours.
     python bench/cpu.py                       the headline rows
     python bench/cpu.py all -o results.md     every suite
     python bench/cpu.py reductions --match softmax
+    python bench/cpu.py models --peers openvino iree
 """
 
 import os
+import sys
 
-# These would hold OpenBLAS to slower kernels, and it reads them as it loads.
+# Libraries read these as they load. Left as they are, they may hold OpenBLAS to slower kernels.
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
+if "--avx2" in sys.argv:
+    os.environ.update(OPENBLAS_CORETYPE="Haswell", ONEDNN_MAX_CPU_ISA="AVX2")
 
 import argparse
 import re
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -31,13 +34,15 @@ import onnxruntime
 import threadpoolctl
 import workloads
 from command import Array, CommandError, check_agreement, hotshape, run_on
+from cpu_compilers import compile_with_iree, compile_with_openvino, cpu_time
 from table import Row, format_table
 from workloads import Workload
 
 THREADS = len(os.sched_getaffinity(0))
 TRACE_REQUESTS = 300
 # A peer's idle threads spin for a while, which would slow whoever is timed next.
-SETTLING_SECONDS = 0.3
+SETTLING_SECONDS = 0.2
+COMPILERS = {"openvino": ("OpenVINO", compile_with_openvino), "iree": ("IREE", compile_with_iree)}
 
 
 def open_session(model: Path) -> onnxruntime.InferenceSession:
@@ -62,30 +67,76 @@ def median_time(call: Callable[[], object], seconds: float) -> float:
     return statistics.median(times)
 
 
+def aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, as Hotshape's tensors do."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def time_onnxruntime(model: Path, inputs: models.Arrays, seconds: float) -> tuple[float, Array]:
     """Like ours, it writes into memory that is allocated once."""
     session = open_session(model)
-    result: Array = session.run(None, inputs)[0]
-    binding = session.io_binding()
+    results: list[Array] = session.run(None, inputs)
+    binding, outputs = session.io_binding(), [aligned(result) for result in results]
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
-    output = onnxruntime.OrtValue.ortvalue_from_numpy(np.empty_like(result))
-    binding.bind_ortvalue_output(session.get_outputs()[0].name, output)
-    return median_time(lambda: session.run_with_iobinding(binding), seconds), result
+    for port, array in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_ortvalue_output(port.name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
+    return median_time(lambda: session.run_with_iobinding(binding), seconds), results[0]
 
 
-def measure(work: Workload, seconds: float) -> Row:
+def time_ours(
+    model: Path, inputs: models.Arrays, expected: Array, options: argparse.Namespace, *flags: object
+) -> float:
+    target = "avx2" if options.avx2 else "cpu"
+    flags = ("--target", target, "--no-library", "--seconds", options.seconds, *flags)
+    report, outputs = run_on("bench", model, inputs, flags)
+    check_agreement(outputs.get("y", next(iter(outputs.values()))), expected)
+    return float(report["runs"][0]["median_us"])
+
+
+def measure(work: Workload, options: argparse.Namespace) -> Row:
     with tempfile.TemporaryDirectory() as folder:
-        model, inputs = work.write_model(Path(folder)), work.make_inputs()
+        model = work.write_model(Path(folder))
+        inputs = {name: aligned(array) for name, array in work.make_inputs().items()}
         peers = {}
-        peers["ONNX Runtime"], expected = time_onnxruntime(model, inputs, seconds)
-        report, outputs = run_on("bench", model, inputs, ["--target", "cpu", "--seconds", seconds])
-        check_agreement(next(iter(outputs.values())), expected)
+        if options.avx2 or options.against:  # ONNX Runtime cannot be held to AVX2.
+            expected = open_session(model).run(None, inputs)[0]
+        else:
+            peers["ONNX Runtime"], expected = time_onnxruntime(model, inputs, options.seconds)
+        ours = time_ours(model, inputs, expected, options)
+        if options.against:
+            other = time_ours(model, inputs, expected, options, *options.against.split())
+            return Row(work.name, ours, {options.against: other}, work.flops)
+        for name, compile_with in map(COMPILERS.__getitem__, options.peers):
+            compiled = compile_with(model, inputs, THREADS)
+            check_agreement(compiled.run(), expected)
+            peers[name] = median_time(compiled.run, options.seconds)
     if formula := work.numpy:
-        out = np.empty_like(expected)
-        peers["NumPy"] = median_time(lambda: formula(out, *inputs.values()), seconds)
+        out = aligned(expected)
+        peers["NumPy"] = median_time(lambda: formula(out, *inputs.values()), options.seconds)
         check_agreement(out, expected)
-    return Row(work.name, report["runs"][0]["median_us"], peers, work.flops)
+    if not peers:
+        raise CommandError("no peer can be held to AVX2 here: add --peers openvino")
+    return Row(work.name, ours, peers, work.flops)
+
+
+def measure_compiles(options: argparse.Namespace) -> Iterator[Row]:
+    """Processor time from the model's file to code that runs. Ours serves every shape."""
+    for work in workloads.real_models():
+        if not re.search(options.match, work.name):
+            continue
+        model, inputs, start = work.write_model(Path()), work.make_inputs(), cpu_time()
+        run_on("run", model, inputs, ["--target", "cpu", "--no-cache"])
+        ours, start = cpu_time() - start, cpu_time()
+        open_session(model).run(None, inputs)
+        peers = {"ONNX Runtime": (cpu_time() - start) * 1e6}
+        for name, compile_with in map(COMPILERS.__getitem__, options.peers):
+            peers[name] = compile_with(model, inputs, THREADS).cpu_seconds * 1e6
+        yield Row(work.name, ours * 1e6, peers)
 
 
 def measure_trace() -> Iterator[Row]:
@@ -104,7 +155,7 @@ def measure_trace() -> Iterator[Row]:
     theirs = [time_once(partial(session.run, None, request)) for request in requests]
     time.sleep(SETTLING_SECONDS)
     report = hotshape(
-        *("run", models.minilm(), "--target", "cpu"),
+        *("run", models.minilm(), "--target", "cpu", "--no-library"),
         *("--dim", "batch_size=" + ",".join(map(str, batches))),
         *("--dim", "sequence_length=" + ",".join(map(str, lengths))),
     )
@@ -132,33 +183,49 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    known = [*workloads.SUITES, "trace"]
+    known = [*workloads.SUITES, "geometries", "architectures", "trace", "compiles"]
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*known, "all"]))
     parser.add_argument("--match", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--seconds", type=float, default=1, help="to time each side of a row")
     parser.add_argument(
-        "--geometries", type=Path, metavar="FILE", help="MIOpenGEMM geometries for small-gemm"
+        "--geometries", type=Path, metavar="FILE", help="MIOpenGEMM geometries to sample"
+    )
+    parser.add_argument("--models", type=Path, metavar="FOLDER", help="from architectures.py")
+    parser.add_argument("--peers", nargs="+", default=[], choices=COMPILERS, help="time these too")
+    parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
+    parser.add_argument(
+        "--against", metavar="FLAGS", help="the only peer is Hotshape with these flags"
     )
     parser.add_argument("-o", type=Path, dest="output", metavar="FILE", help="also write here")
     arguments = parser.parse_args()
     arguments.suites = known if "all" in arguments.suites else arguments.suites or ["headline"]
     if unknown := set(arguments.suites) - set(known):
         parser.error(f"there is no suite {', '.join(sorted(unknown))}")
+    if arguments.avx2 and "iree" in arguments.peers:
+        parser.error("IREE compiles for the host, so it cannot be held to AVX2")
     return arguments
 
 
+def find_workloads(suite: str, arguments: argparse.Namespace) -> Iterator[Workload]:
+    if suite == "geometries" and arguments.geometries:
+        yield from workloads.sample_geometries(arguments.geometries)
+    elif suite == "architectures" and arguments.models:
+        yield from workloads.exported_models(arguments.models)
+    elif suite in workloads.SUITES:
+        yield from workloads.SUITES[suite]()
+    else:
+        print(f"{suite} is left out: it needs --geometries or --models", file=sys.stderr)
+
+
 def measure_suite(suite: str, arguments: argparse.Namespace, failures: list[str]) -> Iterator[Row]:
-    if suite == "trace":
-        yield from measure_trace()
+    if suite in ("trace", "compiles"):
+        yield from measure_trace() if suite == "trace" else measure_compiles(arguments)
         return
-    works = workloads.SUITES[suite]()
-    if suite == "small-gemm" and arguments.geometries:
-        works = workloads.sample_geometries(arguments.geometries)
-    for work in works:
+    for work in find_workloads(suite, arguments):
         if not re.search(arguments.match, work.name):
             continue
         try:
-            row = measure(work, arguments.seconds)
+            row = measure(work, arguments)
         except (AssertionError, CommandError) as error:
             failures.append(work.name)
             print(f"{work.name} failed: {error}", file=sys.stderr)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -118,6 +118,17 @@ def real_models() -> Iterator[Workload]:
         yield Workload(f"MiniLM {batch}x{length}", lambda _: models.minilm(), inputs)
 
 
+def exported_models(folder: Path) -> Iterator[Workload]:
+    def read_inputs(model: Path) -> models.Arrays:
+        return dict(np.load(model.with_suffix(".npz")))
+
+    def find(model: Path, _: Path) -> Path:
+        return model
+
+    for model in sorted(folder.glob("*.onnx")):
+        yield Workload(model.stem, partial(find, model), partial(read_inputs, model))
+
+
 def headline() -> Iterator[Workload]:
     yield gemm(1023, 1023, 1023)
     yield from real_models()
@@ -141,7 +152,10 @@ def small_gemms() -> Iterator[Workload]:
 
 
 def sample_geometries(file: Path, count: int = 40) -> Iterator[Workload]:
-    """Evenly spaced ones, by work, of those under 2 GFLOP. Leading dimensions are not padded."""
+    """Evenly spaced ones, by work, of those under 2 GFLOP. Leading dimensions are not padded.
+
+    Every second one is held out: the heuristics were not fitted to it.
+    """
     problems = set()
     for line in file.read_text(encoding="utf-8-sig").split():
         field = {key: int(value) for key, value in re.findall(r"([A-Za-z]+)(\d+)", line)}
@@ -151,8 +165,10 @@ def sample_geometries(file: Path, count: int = 40) -> Iterator[Workload]:
             m, n, transposes = n, m, transposes[::-1]
         if m * n * k < 1e9:
             problems.add((m * n * k, m, n, k, transposes))
-    for _, m, n, k, transposes in sorted(problems)[:: max(len(problems) // count, 1)]:
-        yield gemm(m, n, k, transposes)
+    sample = sorted(problems)[:: max(len(problems) // count, 1)]
+    for index, (_, m, n, k, transposes) in enumerate(sample):
+        work = gemm(m, n, k, transposes)
+        yield replace(work, name=f"{work.name}, held out") if index % 2 else work
 
 
 def reductions() -> Iterator[Workload]:
