@@ -78,7 +78,8 @@ def capture(call: Callable[[], object], count: int) -> Callable[[], None]:
 
 
 def device_time(call: Callable[[], object], seconds: float) -> float:
-    replay, times = capture(call, CALLS_PER_GRAPH), []
+    replay = capture(call, CALLS_PER_GRAPH)
+    times: list[float] = []
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     end = time.perf_counter() + seconds
     while len(times) < 5 or time.perf_counter() < end:
@@ -111,9 +112,7 @@ def measure(work: Workload, arguments: argparse.Namespace) -> Row:
     flags = ["--target", "hip" if torch.version.hip else "cuda", "--seconds", arguments.seconds]
     model = work.write_model(arguments.folder)
     arrays = {name: to_numpy(tensor) for name, tensor in tensors.items()}
-    report, outputs = run_on(
-        "bench", model, arrays, [*flags, "--profile"]
-    )
+    report, outputs = run_on("bench", model, arrays, [*flags, "--profile"])
     if arguments.reports:
         print(json.dumps({"work": work.name, **report}), file=arguments.reports, flush=True)
     check(next(iter(outputs.values())), work.peer(*inputs))
