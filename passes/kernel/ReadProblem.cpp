@@ -173,7 +173,7 @@ private:
                      const Sides &sides, function_ref<const Node *()> otherwise) {
     SizeList own;
     for (auto [index, size, side] : llvm::zip(indices, plan::getShape(source), sides))
-      for (auto [applies, guard] :
+      for (const auto &[applies, guard] :
            {std::pair(side.first, index), {side.second, size - 1 - index}}) {
         if (applies && provablyNonNegative(-guard - 1))
           return otherwise();

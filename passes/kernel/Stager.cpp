@@ -133,6 +133,13 @@ std::optional<Stager::Box> Stager::findBox() const {
   return box;
 }
 
+/// Filling rows past the edge takes the copy engine longer than copying them, and no result that is
+/// stored depends on them.
+int64_t Stager::boxRows() const {
+  int64_t rows = b_.extentOf(rows_).asConstant().value_or(shared_.rows);
+  return shared_.depthMajor ? std::clamp<int64_t>(rows, 1, shared_.rows) : shared_.rows;
+}
+
 Scope Stager::scopeAt(const Place &place) {
   Scope scope(b_, layout_);
   scope.fix(b_.problem.batch, place.batch).guard(place.guard);
@@ -177,7 +184,7 @@ void Stager::orderBoxes(const Place &place, const SizeExpr &slot, Value signals)
   bool depthMajor = shared_.depthMajor;
   SmallVector<int> lengths(box_->sizes.size(), 1);
   lengths[0] = static_cast<int>(shared_.panel);
-  lengths[1] = static_cast<int>(depthMajor ? shared_.rows : shared_.depth);
+  lengths[1] = static_cast<int>(depthMajor ? boxRows() : shared_.depth);
   for (int64_t start = 0; start < (depthMajor ? shared_.depth : shared_.rows);
        start += shared_.panel) {
     SizeList corner = {(depthMajor ? place.k : place.row) + start,

@@ -34,7 +34,8 @@ public:
   Policy policy() const { return policy_; }
   /// Whether its copies can start before the previous kernel has ended.
   bool startsEarly() const;
-  int64_t bytes() const { return shared_.rows * shared_.depth * bytesOf(shared_.type); }
+  /// What the boxes of one step hold.
+  int64_t bytes() const { return boxRows() * shared_.depth * bytesOf(shared_.type); }
 
   /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
   int64_t parts() const { return parts_; }
@@ -53,6 +54,7 @@ private:
   };
 
   std::optional<Box> findBox() const;
+  int64_t boxRows() const;
   Scope scopeAt(const Place &place);
 
   KernelBuilder &b_;
