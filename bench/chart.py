@@ -35,9 +35,8 @@ def draw(groups: dict[str, list[tuple[str, float]]]) -> str:
         for name, ratio in rows:
             y += LINE_HEIGHT
             width, colour = round(ratio * scale), "#d9622b" if ratio >= 1 else "#999"
-            shapes.append(
-                f'<rect x="{LABEL_WIDTH}" y="{y - 13}" width="{width}" height="16" fill="{colour}"/>'
-            )
+            place = f'x="{LABEL_WIDTH}" y="{y - 13}" width="{width}" height="16"'
+            shapes.append(f'<rect {place} fill="{colour}"/>')
             end = LABEL_WIDTH + max(width, round(scale)) + 6
             texts.append(f'<text x="20" y="{y}">{escape(name)}</text>')
             texts.append(f'<text x="{end}" y="{y}">{ratio:.2f}x</text>')

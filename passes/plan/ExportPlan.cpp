@@ -176,7 +176,7 @@ private:
 Plan::Kernel exportKernel(func::FuncOp function) {
   Plan::Kernel kernel{function.getName().str(), "", summarize(readProblem(function))};
   const ProblemShape &shape = kernel.problem;
-  for (auto [letter, size] : {std::pair("_m", shape.m), {"_n", shape.n}, {"_k", shape.k}})
+  for (const auto &[letter, size] : {std::pair("_m", shape.m), {"_n", shape.n}, {"_k", shape.k}})
     if (size.asConstant().value_or(1) != 1)
       kernel.name += letter + size.str();
   OwningOpRef<func::FuncOp> copy = function.clone();
