@@ -158,12 +158,10 @@ private:
   std::map<llvm::StringRef, Document> anchors_;
 };
 
-const Document &expect(const Document &value, bool isRight, const std::string &key,
-                       const std::string &kind) {
+void expect(const Document &value, bool isRight, const std::string &key, const std::string &kind) {
   if (!isRight)
     throw Error("'" + key + "' must be " + kind + ", but is " +
                 excerpt(value.dump(-1, ' ', false, Document::error_handler_t::replace)));
-  return value;
 }
 
 int64_t toInteger(const Document &value, const std::string &key, int64_t least, int64_t greatest) {
@@ -207,23 +205,26 @@ const Document &member(const Document &map, const std::string &key) {
 
 const Document::array_t &listAt(const Document &map, const std::string &key) {
   const Document &value = member(map, key);
-  return expect(value, value.is_array(), key, "a list").get_ref<const Document::array_t &>();
+  expect(value, value.is_array(), key, "a list");
+  return value.get_ref<const Document::array_t &>();
 }
 
 const std::string &textAt(const Document &map, const std::string &key) {
   const Document &value = member(map, key);
-  return expect(value, value.is_string(), key, "text").get_ref<const std::string &>();
+  expect(value, value.is_string(), key, "text");
+  return value.get_ref<const std::string &>();
 }
 
 bool flagAt(const Document &map, const std::string &key) {
   const Document &value = member(map, key);
-  return expect(value, value.is_boolean(), key, "true or false").get<bool>();
+  expect(value, value.is_boolean(), key, "true or false");
+  return value.get<bool>();
 }
 
 double numberAt(const Document &map, const std::string &key) {
   const Document &value = member(map, key);
-  return expect(value, value.is_number() && !std::isnan(value.get<double>()), key, "a number")
-      .get<double>();
+  expect(value, value.is_number() && !std::isnan(value.get<double>()), key, "a number");
+  return value.get<double>();
 }
 
 int64_t integerAt(const Document &map, const std::string &key, int64_t least, int64_t greatest) {

@@ -3,6 +3,7 @@
 #include "hotshape/error.h"
 #include "runtime/Executor.h"
 
+#include <cmath>
 #include <set>
 
 namespace hotshape {
@@ -18,7 +19,7 @@ constexpr size_t kParents = 6, kFinalists = 3;
 
 double quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
-  return values[static_cast<size_t>(share * static_cast<double>(values.size() - 1) + 0.5)];
+  return values[std::lround(share * static_cast<double>(values.size() - 1))];
 }
 
 struct Candidate {
