@@ -87,6 +87,9 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
     schedule.stages = 1;
     if (request.chip.waveSize == 32 || columns * byteSize(request.problem.type) > 128)
       schedule.tileK = 32;
+    // gfx11's lanes hold whole rows of an operand, and would spill with long heads.
+    if (instruction && instruction->a.extent(Layout::kReplicated) > 1 && columns > 64)
+      schedule.tileK = instruction->k;
   }
   if (isWgmma && request.m.value > 64 && columns > 32 &&
       request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits)
