@@ -115,7 +115,7 @@ private:
     auto rows = static_cast<double>(m_.value) / static_cast<double>(divideUp(strips(), height));
     auto columns = static_cast<double>(width * schedule_.registerN);
     double depth = static_cast<double>(k_.value) / static_cast<double>(split);
-    double fetch = rows * (schedule_.bandM > 1 ? 8 : 1) + columns * (copiesB_ ? 5 : 2);
+    double fetch = rows * (schedule_.bandM > 1 ? 8 : 2) + columns * (copiesB_ ? 5 : 2);
     // Unless threads own whole rows, the next kernel must fetch results from other cores.
     bool ownsRows = request_.batch.value * divideUp(strips(), height) % threads == 0;
     double results = rows * columns * (split > 1 ? 48 : ownsRows || copiesB_ ? 2 : 12);
@@ -151,6 +151,7 @@ private:
     for (int64_t factor = 1; factor <= 8 * threads; factor += divideUp(factor, 2))
       for (int64_t multiple : {int64_t{1}, threads, 2 * threads, 4 * threads}) {
         int64_t others = request_.batch.value * bands * factor;
+        consider(roundUp(bands * factor, multiple), slabs, 1);
         consider(bands * factor, divideUp(roundUp(others * slabs, multiple), others), 1);
       }
   }

@@ -437,7 +437,10 @@ private:
     bool far = depth * width_ * bytesOf(sumType_) > kNearBytes;
     forRows(place.strip, place.panel, [&](Scope &scope, const SizeExpr &) {
       for (const Store &store : problem_.stores) {
-        scope.prefetch(store.value, n_, far);
+        problem_.walk(store.value, [&](const Node *node) {
+          if (node->kind == Node::Kind::Load && m_.appearsIn(node->offset))
+            scope.prefetch(node, n_, far);
+        });
         scope.prefetchTarget(store, n_, far);
       }
     });
