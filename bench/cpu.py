@@ -35,7 +35,7 @@ import threadpoolctl
 import workloads
 from command import Array, CommandError, check_agreement, hotshape, run_on
 from cpu_compilers import compile_with_iree, compile_with_openvino, cpu_time
-from table import Row, format_table
+from table import Row, report_suites
 from workloads import Workload
 
 THREADS = len(os.sched_getaffinity(0))
@@ -217,7 +217,7 @@ def find_workloads(suite: str, arguments: argparse.Namespace) -> Iterator[Worklo
         print(f"{suite} is left out: it needs --geometries or --models", file=sys.stderr)
 
 
-def measure_suite(suite: str, arguments: argparse.Namespace, failures: list[str]) -> Iterator[Row]:
+def measure_suite(suite: str, failures: list[str], arguments: argparse.Namespace) -> Iterator[Row]:
     if suite in ("trace", "compiles"):
         yield from measure_trace() if suite == "trace" else measure_compiles(arguments)
         return
@@ -236,17 +236,8 @@ def measure_suite(suite: str, arguments: argparse.Namespace, failures: list[str]
 
 def main() -> int:
     arguments = parse_arguments()
-    parts = [describe_machine()]
-    failures: list[str] = []
-    for suite in arguments.suites:
-        if rows := list(measure_suite(suite, arguments, failures)):
-            parts.append(format_table(suite, rows))
-    if failures:
-        parts.append(f"Failed, and so not timed: {'; '.join(failures)}.\n")
-    print("\n".join(parts), end="")
-    if arguments.output:
-        arguments.output.write_text("\n".join(parts))
-    return 1 if failures else 0
+    measure_one = partial(measure_suite, arguments=arguments)
+    return report_suites(describe_machine(), arguments.suites, measure_one, arguments.output)
 
 
 if __name__ == "__main__":

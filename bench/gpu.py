@@ -27,7 +27,7 @@ import numpy as np
 import torch
 from command import Array, CommandError, check_agreement, run_on
 from gpu_workloads import Workload
-from table import Row, format_table
+from table import Row, report_suites
 
 # As many as `hotshape bench --profile` puts into a graph.
 CALLS_PER_GRAPH = 10
@@ -126,7 +126,7 @@ def measure(work: Workload, arguments: argparse.Namespace) -> Row:
     return Row(work.name, ours, peers, work.flops)
 
 
-def measure_suite(suite: str, arguments: argparse.Namespace, failures: list[str]) -> Iterator[Row]:
+def measure_suite(suite: str, failures: list[str], arguments: argparse.Namespace) -> Iterator[Row]:
     if suite.startswith("deepbench-"):
         every = gpu_workloads.geometries(arguments.geometries, suite.removeprefix("deepbench-"))
         works: Iterator[Workload] = itertools.islice(every, 0, DEEPBENCH_COUNT, arguments.every)
@@ -172,19 +172,11 @@ def main() -> int:
     # f32 means f32 on both sides.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    parts = [f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n"]
-    failures: list[str] = []
+    machine = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}.\n"
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         arguments = parse_arguments(Path(scratch))
-        for suite in arguments.suites:
-            if rows := list(measure_suite(suite, arguments, failures)):
-                parts.append(format_table(suite, rows))
-    if failures:
-        parts.append(f"Failed, and so not timed: {'; '.join(failures)}.\n")
-    print("\n".join(parts), end="")
-    if arguments.output:
-        arguments.output.write_text("\n".join(parts))
-    return 1 if failures else 0
+        measure_one = functools.partial(measure_suite, arguments=arguments)
+        return report_suites(machine, arguments.suites, measure_one, arguments.output)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """The results of a side-by-side benchmark, as Markdown."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,23 @@ def format_table(title: str, rows: Sequence[Row]) -> str:
         mean = statistics.geometric_mean(ratios)
         text += f"\nGeometric mean {mean:.2f}x, least {min(ratios):.2f}x.\n"
     return text
+
+
+def report_suites(
+    machine: str,
+    suites: Sequence[str],
+    measure: Callable[[str, list[str]], Iterable[Row]],
+    output: Path | None,
+) -> int:
+    """Prints a table for each suite, and gives the exit status. `measure` lists its failures."""
+    parts = [machine]
+    failures: list[str] = []
+    for suite in suites:
+        if rows := list(measure(suite, failures)):
+            parts.append(format_table(suite, rows))
+    if failures:
+        parts.append(f"Failed, and so not timed: {'; '.join(failures)}.\n")
+    print("\n".join(parts), end="")
+    if output:
+        output.write_text("\n".join(parts))
+    return 1 if failures else 0

@@ -95,6 +95,8 @@ Layout MatrixUnit::operandLayout(int side, int64_t steps) const {
 
 Value MatrixUnit::view(const SharedTile &tile, const SizeExpr &slot, int side) const {
   int64_t waves = instruction_->threads() / b_.chip.waveSize, rows = tile.rows / units_[side];
+  b_.require(tile.depthMajor || rows % tile.panel == 0 || tile.panel % rows == 0,
+             "a unit's share of a transposed operand must not straddle a swizzled panel");
   SizeExpr unit = floorDiv(SizeExpr::index(tile::kWave, threads() / b_.chip.waveSize), waves);
   unit = side == 0 ? floorDiv(unit, units_[1]) : mod(unit, units_[1]);
   KernelBuilder::Expressions all(b_);
