@@ -107,6 +107,9 @@ def measure(work: Workload, options: argparse.Namespace) -> Row:
             expected = open_session(model).run(None, inputs)[0]
         else:
             peers["ONNX Runtime"], expected = time_onnxruntime(model, inputs, options.seconds)
+        if formula := work.numpy:  # Its long sums are more accurate than ONNX Runtime's.
+            expected = aligned(expected)
+            formula(expected, *inputs.values())
         ours = time_ours(model, inputs, expected, options)
         if options.against:
             other = time_ours(model, inputs, expected, options, *options.against.split())
@@ -115,10 +118,9 @@ def measure(work: Workload, options: argparse.Namespace) -> Row:
             compiled = compile_with(model, inputs, THREADS)
             check_agreement(compiled.run(), expected)
             peers[name] = median_time(compiled.run, options.seconds)
-    if formula := work.numpy:
-        out = aligned(expected)
-        peers["NumPy"] = median_time(lambda: formula(out, *inputs.values()), options.seconds)
-        check_agreement(out, expected)
+    if formula:
+        call = partial(formula, expected, *inputs.values())
+        peers["NumPy"] = median_time(call, options.seconds)
     if not peers:
         raise CommandError("no peer can be held to AVX2 here: add --peers openvino")
     return Row(work.name, ours, peers, work.flops)

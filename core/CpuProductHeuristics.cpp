@@ -85,8 +85,9 @@ private:
   void chooseRegisters() {
     schedule_.registerN = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
     int64_t vectors = schedule_.registerN / lanes_;
-    setHeight(std::min<int64_t>((request_.chip.registers - vectors - 1) / vectors,
-                                vectors == 1 ? 10 : 8));
+    // With next to nothing to sum, stores set the pace, and they are faster in few streams.
+    int64_t tallest = k_.value <= 2 ? 3 : vectors == 1 ? 10 : 8;
+    setHeight(std::min((request_.chip.registers - vectors - 1) / vectors, tallest));
   }
 
   void chooseSlab() {

@@ -32,7 +32,7 @@ public:
     auto type = VectorType::get(width_, maskedType());
     Value zeros = b_.constant(b_.getZeroAttr(type));
     if (isContiguous())
-      return fromStorage(LLVM::MaskedLoadOp::create(b_, type, address(first_), mask(), zeros,
+      return fromStorage(LLVM::MaskedLoadOp::create(b_, type, harmlessAddress(), mask(), zeros,
                                                     alignment(first_), false));
     return fromStorage(LLVM::masked_gather::create(b_, type, addresses(), mask(), zeros, bytes()));
   }
@@ -81,6 +81,13 @@ private:
   }
 
   Value address(const SizeExpr &offset) { return indices_.address(pointer_, type_, offset); }
+  /// x86 is very slow to skip lanes on a page that is not mapped, as a row past the last may be.
+  Value harmlessAddress() {
+    Value pointer = address(first_);
+    Value holds = indices_.allHold(llvm::filter_to_vector(
+        guards_, [&](const SizeExpr &guard) { return !indices_.varies(guard); }));
+    return holds ? arith::SelectOp::create(b_, holds, pointer, b_.zeros()) : pointer;
+  }
   Value addresses() { return b_.spread(address(offset_), width_); }
   Value mask() {
     Value all = indices_.allHold(guards_);
