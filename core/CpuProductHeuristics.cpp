@@ -52,6 +52,9 @@ public:
 
 private:
   bool has(std::string_view trait) const { return request_.trait(trait).value != 0; }
+  /// With next to nothing to sum, stores set the pace. They are fastest in few streams, and if each
+  /// thread writes the same part in every call.
+  bool isShallow() const { return k_.exact && k_.value <= 2; }
   int64_t strips() const { return divideUp(m_.value, schedule_.registerM); }
   int64_t panels() const { return divideUp(n_.value, schedule_.registerN); }
 
@@ -64,7 +67,8 @@ private:
     int64_t depth = k_.exact ? evenPart(k_.value, deepest) : std::min(k_.value, deepest);
     schedule_.tileK = static_cast<int>(depth);
     mostPanels_ = std::max<int64_t>(slabBytes / bytes_ / depth / schedule_.registerN, 1);
-    mostPanels_ = std::min<int64_t>(mostPanels_, 4096 / schedule_.registerN);
+    mostPanels_ =
+        std::min<int64_t>(mostPanels_, (isShallow() ? 65536 : 4096) / schedule_.registerN);
   }
 
   void chooseAlongK() {
@@ -85,8 +89,7 @@ private:
   void chooseRegisters() {
     schedule_.registerN = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
     int64_t vectors = schedule_.registerN / lanes_;
-    // With next to nothing to sum, stores set the pace, and they are faster in few streams.
-    int64_t tallest = k_.value <= 2 ? 3 : vectors == 1 ? 10 : 8;
+    int64_t tallest = isShallow() ? 3 : vectors == 1 ? 10 : 8;
     setHeight(std::min((request_.chip.registers - vectors - 1) / vectors, tallest));
   }
 
@@ -119,10 +122,13 @@ private:
     double fetch = rows * (schedule_.bandM > 1 ? 8 : 2) + columns * (copiesB_ ? 5 : 2);
     // Unless threads own whole rows, the next kernel must fetch results from other cores.
     bool ownsRows = request_.batch.value * divideUp(strips(), height) % threads == 0;
-    double results = rows * columns * (split > 1 ? 48 : ownsRows || copiesB_ ? 2 : 12);
+    double results = rows * columns *
+                     (split > 1                             ? 48
+                      : ownsRows || copiesB_ || isShallow() ? 2
+                                                            : 12);
     double block = (depth * (rows * columns / 2 + fetch) + results) / static_cast<double>(lanes_);
     // Threads never run at quite the same pace, and smaller blocks make up for that.
-    double spare = threads == 1 ? 0 : 0.1;
+    double spare = threads == 1 || isShallow() ? 0 : 0.1;
     return (block + 100) * (static_cast<double>(divideUp(blocks * split, threads)) + spare);
   }
 
@@ -144,7 +150,8 @@ private:
     int64_t slabs = divideUp(panels(), mostPanels_);
     int64_t stripBytes =
         divideUp(panels(), slabs) * schedule_.registerN * schedule_.registerM * bytes_;
-    int64_t bands = divideUp(strips(), std::clamp<int64_t>(kSumBytes / stripBytes, 1, 1024));
+    int64_t bands = divideUp(
+        strips(), isShallow() ? 1024 : std::clamp<int64_t>(kSumBytes / stripBytes, 1, 1024));
     // Only a k that is long for the results is split, so the scratch memory stays small.
     bool splits = k_.exact && k_.value >= std::max<int64_t>(256, 4 * std::min(m_.value, n_.value));
     if (int64_t split = std::min(threads, k_.value / schedule_.tileK); splits && split > 1)

@@ -32,6 +32,10 @@ TEST(CpuProducts, StreamAWideRhsPastFewRows) {
   Check(product(F32, false, false)).at(mnk(13, 1100, 41)).at(mnk(100, 131, 70));
 }
 
+TEST(CpuProducts, WriteAnOuterProductInWideBlocks) {
+  Check(product(F32, false, true)).at(mnk(7, 9001, 2));
+}
+
 TEST(CpuProducts, SplitALongSum) { Check(product(F32, false, true)).at(mnk(19, 12, 7001)); }
 
 TEST(CpuProducts, FitTheLastStripToItsRows) {
