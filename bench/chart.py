@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-MODELS = r"^(MiniLM|BERT|ResNet-50) .*\d( f16)?$"
+MODELS = r"^(MiniLM|BERT|ResNet-50) (batch \d+|\d+x\d+)( f16)?$"
 CAPTION = "The fastest peer's time over Hotshape's; the line is a tie"
 LABEL_WIDTH, BAR_WIDTH, LINE_HEIGHT = 230, 380, 22
 
