@@ -42,7 +42,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE
     set(cache_home "$ENV{HOME}/.cache")
   endif()
   set(folder "${cache_home}/hotshape-build/pch/${key}")
-  if(NOT EXISTS "${folder}/mlir.pch.sum")
+  # An upgrade of the system's headers leaves it stale, which only the compiler can tell.
+  execute_process(
+    COMMAND "${CMAKE_CXX_COMPILER}" -x c++ -std=c++20 -fPIC ${mlir_flags} -fsyntax-only
+            -include-pch "${folder}/mlir.pch" /dev/null
+    RESULT_VARIABLE is_stale OUTPUT_QUIET ERROR_QUIET)
+  if(is_stale OR NOT EXISTS "${folder}/mlir.pch.sum")
     message(STATUS "Precompiling MLIR's headers")
     file(WRITE "${folder}/mlir.h" "${header_text}")
     execute_process(
@@ -50,7 +55,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE
               -fpch-instantiate-templates -Xclang -fno-pch-timestamp
               -isystem "${HOTSHAPE_LLVM_ROOT}/include" "${folder}/mlir.h" -o "${folder}/mlir.pch"
       COMMAND_ERROR_IS_FATAL ANY)
-    file(WRITE "${folder}/mlir.pch.sum" "${key}")
+    file(SHA1 "${folder}/mlir.pch" sum)
+    file(WRITE "${folder}/mlir.pch.sum" "${sum}")
   endif()
   target_compile_options(hotshape-mlir INTERFACE -fPIC "SHELL:-include-pch ${folder}/mlir.pch")
 endif()
