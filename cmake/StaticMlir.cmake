@@ -44,8 +44,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE
   set(folder "${cache_home}/hotshape-build/pch/${key}")
   # An upgrade of the system's headers leaves it stale, which only the compiler can tell.
   execute_process(
-    COMMAND "${CMAKE_CXX_COMPILER}" -x c++ -std=c++20 -fPIC ${mlir_flags} -fsyntax-only
-            -include-pch "${folder}/mlir.pch" /dev/null
+    COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fPIC ${mlir_flags} -verify-pch "${folder}/mlir.pch"
     RESULT_VARIABLE is_stale OUTPUT_QUIET ERROR_QUIET)
   if(is_stale OR NOT EXISTS "${folder}/mlir.pch.sum")
     message(STATUS "Precompiling MLIR's headers")

@@ -58,7 +58,7 @@ TEST(Library, ADamagedOneIsReportedAndNeverOverwritten) {
   auto with = [&](const std::string &from, const std::string &to) {
     return std::string(whole).replace(whole.find(from), from.size(), to);
   };
-  for (auto [text, message] : std::vector<std::pair<std::string, std::string>>{
+  for (const auto &[text, message] : std::vector<std::pair<std::string, std::string>>{
            {whole.substr(0, whole.size() / 2), "parse error at line 2"},
            {with("\"version\": 1", "\"version\": 2"), "it has version 2"},
            {with("tile_m", "tile_q"), "solution 0: unknown schedule key 'tile_q'"},

@@ -107,7 +107,7 @@ TEST(Tensile, PredicatesSeeTheProblem) {
                 geometry, {.computeUnits = 60, .beta = 0}) == 2;
   };
   // Each holds with the first value, and not with the second.
-  for (auto [start, yes, no] : std::vector<std::array<std::string, 3>>{
+  for (const auto &[start, yes, no] : std::vector<std::array<std::string, 3>>{
            {"Free0SizeMultiple", "4", "5"},
            {"Free1SizeMultiple", "5", "4"},
            {"BoundSizeMultiple, index: -1", "7", "0"},
