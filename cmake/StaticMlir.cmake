@@ -42,11 +42,25 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE
     set(cache_home "$ENV{HOME}/.cache")
   endif()
   set(folder "${cache_home}/hotshape-build/pch/${key}")
-  # An upgrade of the system's headers leaves it stale, which only the compiler can tell.
+  # Clang refuses it once an upgrade has changed the size of any header in it.
   execute_process(
-    COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fPIC ${mlir_flags} -verify-pch "${folder}/mlir.pch"
-    RESULT_VARIABLE is_stale OUTPUT_QUIET ERROR_QUIET)
-  if(is_stale OR NOT EXISTS "${folder}/mlir.pch.sum")
+    COMMAND "${CMAKE_CXX_COMPILER}" -x c++ -std=c++20 -M -isystem "${HOTSHAPE_LLVM_ROOT}/include"
+            "${header}"
+    OUTPUT_VARIABLE rule COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "/[^ \n]+" inputs "${rule}")
+  set(sizes "${key}")
+  foreach(input IN LISTS inputs)
+    if(EXISTS "${input}" AND NOT input STREQUAL header)
+      file(SIZE "${input}" size)
+      string(APPEND sizes " ${size}")
+    endif()
+  endforeach()
+  string(SHA1 sum "${sizes}")
+  set(stored_sum "")
+  if(EXISTS "${folder}/mlir.pch.sum")
+    file(READ "${folder}/mlir.pch.sum" stored_sum)
+  endif()
+  if(NOT stored_sum STREQUAL sum)
     message(STATUS "Precompiling MLIR's headers")
     file(WRITE "${folder}/mlir.h" "${header_text}")
     execute_process(
@@ -54,7 +68,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE
               -fpch-instantiate-templates -Xclang -fno-pch-timestamp
               -isystem "${HOTSHAPE_LLVM_ROOT}/include" "${folder}/mlir.h" -o "${folder}/mlir.pch"
       COMMAND_ERROR_IS_FATAL ANY)
-    file(SHA1 "${folder}/mlir.pch" sum)
     file(WRITE "${folder}/mlir.pch.sum" "${sum}")
   endif()
   target_compile_options(hotshape-mlir INTERFACE -fPIC "SHELL:-include-pch ${folder}/mlir.pch")
