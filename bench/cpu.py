@@ -35,7 +35,7 @@ import threadpoolctl
 import workloads
 from command import Array, CommandError, check_agreement, hotshape, run_on
 from cpu_compilers import compile_with_iree, compile_with_openvino, cpu_time
-from table import Row, report_suites
+from table import Row, measure_each, report_suites
 from workloads import Workload
 
 THREADS = len(os.sched_getaffinity(0))
@@ -223,17 +223,8 @@ def measure_suite(suite: str, failures: list[str], arguments: argparse.Namespace
     if suite in ("trace", "compiles"):
         yield from measure_trace() if suite == "trace" else measure_compiles(arguments)
         return
-    for work in find_workloads(suite, arguments):
-        if not re.search(arguments.match, work.name):
-            continue
-        try:
-            row = measure(work, arguments)
-        except (AssertionError, CommandError) as error:
-            failures.append(work.name)
-            print(f"{work.name} failed: {error}", file=sys.stderr)
-        else:
-            print(f"{row.work}: {row.ratio:.2f}x", file=sys.stderr)
-            yield row
+    works = find_workloads(suite, arguments)
+    yield from measure_each(works, arguments, measure, failures)
 
 
 def main() -> int:

@@ -13,7 +13,6 @@ import argparse
 import functools
 import itertools
 import json
-import re
 import statistics
 import sys
 import tempfile
@@ -25,9 +24,9 @@ import gpu_workloads
 import migraphx_peer
 import numpy as np
 import torch
-from command import Array, CommandError, check_agreement, run_on
+from command import Array, check_agreement, run_on
 from gpu_workloads import Workload
-from table import Row, report_suites
+from table import Row, measure_each, report_suites
 
 # As many as `hotshape bench --profile` puts into a graph.
 CALLS_PER_GRAPH = 10
@@ -132,17 +131,7 @@ def measure_suite(suite: str, failures: list[str], arguments: argparse.Namespace
         works: Iterator[Workload] = itertools.islice(every, 0, DEEPBENCH_COUNT, arguments.every)
     else:
         works = gpu_workloads.SUITES[suite]()
-    for work in works:
-        if not re.search(arguments.match, work.name):
-            continue
-        try:
-            row = measure(work, arguments)
-        except (AssertionError, CommandError) as error:
-            failures.append(work.name)
-            print(f"{work.name} failed: {error}", file=sys.stderr)
-        else:
-            print(f"{row.work}: {row.ours:.1f} us, {row.ratio:.2f}x", file=sys.stderr)
-            yield row
+    yield from measure_each(works, arguments, measure, failures)
 
 
 def parse_arguments(scratch: Path) -> argparse.Namespace:

@@ -1,9 +1,23 @@
 """The results of a side-by-side benchmark, as Markdown."""
 
+import argparse
+import re
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, TypeVar
+
+from command import CommandError
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Work = TypeVar("Work", bound=Named)
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,26 @@ def format_table(title: str, rows: Sequence[Row]) -> str:
         mean = statistics.geometric_mean(ratios)
         text += f"\nGeometric mean {mean:.2f}x, least {min(ratios):.2f}x.\n"
     return text
+
+
+def measure_each(
+    works: Iterable[Work],
+    arguments: argparse.Namespace,
+    measure: Callable[[Work, argparse.Namespace], Row],
+    failures: list[str],
+) -> Iterator[Row]:
+    """A row for each work that `--match` selects. One that fails is added to `failures`."""
+    for work in works:
+        if not re.search(arguments.match, work.name):
+            continue
+        try:
+            row = measure(work, arguments)
+        except (AssertionError, CommandError) as error:
+            failures.append(work.name)
+            print(f"{work.name} failed: {error}", file=sys.stderr)
+        else:
+            print(f"{row.work}: {row.ours:.1f} us, {row.ratio:.2f}x", file=sys.stderr)
+            yield row
 
 
 def report_suites(

@@ -37,9 +37,6 @@ public:
   /// What the boxes of one step hold.
   int64_t bytes() const { return boxRows() * shared_.depth * bytesOf(shared_.type); }
 
-  /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
-  int64_t parts() const { return parts_; }
-
   /// Null unless the policy is `Registers`.
   mlir::Value fetch(const Place &place);
   /// Does nothing if the policy is `TensorCopy`.
@@ -61,6 +58,7 @@ private:
   const Node *node_;
   const Axis &rows_, &depth_;
   bool sourceIsDepthMajor_;
+  /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
   int64_t parts_;
   SharedTile shared_;
   Layout layout_;
