@@ -2,8 +2,8 @@
 
 #include "core/Heuristics.h"
 #include "core/Json.h"
+#include "core/SizeClass.h"
 
-#include <bit>
 #include <charconv>
 #include <numeric>
 #include <sstream>
@@ -14,12 +14,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProblemShape, skeleton, type, batch, m, n, k,
                                    alignmentSymbols, spans, traits)
 
 namespace {
-
-/// Leaves room below 2^31 for a tile that hangs over the edge.
-constexpr int64_t kNarrowLimit = int64_t{1} << 30;
-
-/// The most elements in a vector of a GPU.
-constexpr int64_t kVectorLanes = 8;
 
 std::optional<int64_t> parseCount(std::string_view text) {
   int64_t number = 0;
@@ -33,15 +27,6 @@ bool needsWideOffsets(const ProblemShape &problem, std::span<const int64_t> size
   return std::ranges::any_of(problem.spans, [&](const SizeExpr &span) {
     return evaluateKernelSize(span, sizes) >= kNarrowLimit;
   });
-}
-
-/// For a kernel that must serve any size: neither tiny nor huge.
-int64_t middlingValue(const SizeExpr &size) {
-  constexpr int64_t kMiddling = 512;
-  int64_t value = 0;
-  for (int64_t guess = 1; guess <= kMiddling && value < kMiddling; guess *= 2)
-    value = size.evaluate([&](const std::string &) { return guess; });
-  return value;
 }
 
 KernelVariant makeVariant(const ProblemShape &problem, const Chip &chip, bool wide,
@@ -150,19 +135,14 @@ KernelVariant classVariant(const ProblemShape &problem, const Chip &chip,
   KernelVariant variant =
       makeVariant(problem, chip, needsWideOffsets(problem, sizes), [&](const SizeExpr &size) {
         int64_t value = evaluateKernelSize(size, sizes);
-        if (size.isConstant())
-          return Extent{value, true};
-        auto rounded = std::bit_ceil<uint64_t>(std::clamp<int64_t>(value, 1, kNarrowLimit));
-        return Extent{static_cast<int64_t>(rounded), false,
-                      value % kVectorLanes == 0 ? kVectorLanes : 1};
+        return size.isConstant() ? Extent{value, true}
+                                 : Extent{classBound(value), false, classAlignment(value)};
       });
   if (!chip.isGpu()) // Masks make up for alignment.
     return variant;
   auto lanes = static_cast<int64_t>(chip.vectorBytes / byteSize(problem.type));
   for (int symbol : problem.alignmentSymbols)
-    for (int64_t divisor : {int64_t{2}, lanes})
-      if (sizes[symbol] % divisor == 0)
-        variant.facts[symbol].divisor = divisor;
+    variant.facts[symbol].divisor = classDivisor(sizes[symbol], lanes);
   return variant;
 }
 

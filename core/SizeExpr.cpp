@@ -1,6 +1,7 @@
 // The polynomial form of SizeExpr: construction, +, *, order, substitution and evaluation.
 #include "core/SizeExpr.h"
 
+#include "core/AtomOrder.h"
 #include "core/Numbers.h"
 
 #include <algorithm>
@@ -15,8 +16,6 @@ using Term = SizeExpr::Term;
 
 constexpr size_t kMaxTerms = 1024;
 constexpr size_t kMaxDegree = 64;
-
-bool atomBefore(const Atom &lhs, const Atom &rhs) { return compareAtoms(lhs, rhs) < 0; }
 
 /// Highest degree first. Polynomial division relies on this being a monomial order.
 std::strong_ordering compareFactors(const Term &lhs, const Term &rhs) {

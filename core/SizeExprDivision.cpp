@@ -1,4 +1,5 @@
 // floordiv, mod, min and max of SizeExpr, and the reasoning about bounds that simplifies them.
+#include "core/AtomOrder.h"
 #include "core/Numbers.h"
 #include "core/SizeExpr.h"
 
@@ -14,8 +15,6 @@ using Term = SizeExpr::Term;
 
 constexpr int kMaxDepth = 200;
 constexpr int64_t kMaxWeight = 20000;
-
-bool atomBefore(const Atom &lhs, const Atom &rhs) { return compareAtoms(lhs, rhs) < 0; }
 
 SizeExpr makeAtom(Kind kind, const SizeExpr &lhs, const SizeExpr &rhs) {
   SizeExpr::AtomNode node{kind, "", lhs, rhs};

@@ -172,6 +172,7 @@ std::map<std::string, double> countersOf(const Caller &caller) {
           {"specialised_calls", counts.specialisedCalls},
           {"shape_hits", counts.shapeHits},
           {"shape_misses", counts.shapeMisses},
+          {"waited_calls", counts.waitedCalls},
           {"bound_shapes", counts.boundShapes},
           {"evicted_shapes", counts.evictedShapes},
           {"graph_replays", counts.graphReplays},

@@ -7,132 +7,39 @@
 namespace hotshape {
 namespace {
 
-class Unroller {
-public:
-  Unroller(const Plan &plan, UnrolledPlan &result) : plan_(plan), result_(result) {
-    result.problems.reserve(plan.kernels.size());
-    result.steps.reserve(plan.steps.size());
-    result.places.reserve(2 * plan.buffers.size());
-  }
-
-  void visit(std::span<const Plan::Step> steps) {
-    for (const Plan::Step &step : steps)
-      std::visit(*this, step);
-  }
-
-  void operator()(const Plan::Launch &launch) {
-    if (launch.onlyPads &&
-        holds({plan_.buffers[launch.buffers[0]].bytes, SizeCondition::Relation::Equal,
-               plan_.buffers[launch.buffers[1]].bytes})) {
-      aliases_[launch.buffers[1]] = placeOf(launch.buffers[0]);
-      return;
-    }
-    auto [found, isNew] =
-        numbers_.try_emplace(sizeKernel(launch, result_.sizes), static_cast<int>(numbers_.size()));
-    if (isNew)
-      result_.problems.push_back(found->first);
-    result_.steps.push_back({&launch, found->second, result_.places.size()});
-    for (int buffer : launch.buffers)
-      result_.places.push_back(placeOf(buffer));
-  }
-
-  void operator()(const Plan::Alias &alias) {
-    UnrolledPlan::Place place = placeOf(alias.target);
-    int64_t index = alias.alternates ? iteration_ % 2 : iteration_;
-    place.offset += checkedMul(index, alias.stride.evaluate(result_.sizes));
-    aliases_[alias.buffer] = place;
-  }
-
-  void operator()(const Plan::Repeat &repeat) {
-    constexpr int64_t kMostIterations = 1'000'000;
-    int64_t count = repeat.count.evaluate(result_.sizes), outer = iteration_;
-    if (count > kMostIterations - iterations_)
-      refuse("the loops of one call take more steps than the limit of " +
-             std::to_string(kMostIterations));
-    iterations_ += count;
-    for (iteration_ = 0; iteration_ < count; ++iteration_)
-      visit(repeat.steps);
-    iteration_ = outer;
-  }
-
-  void operator()(const Plan::Check &check) {
-    if (!holds(check.condition))
-      refuse(check.message);
-  }
-
-  void operator()(const Plan::Select &select) {
-    for (const Plan::Select::Case &option : select.cases)
-      if (std::ranges::all_of(option.conditions, [&](const auto &test) { return holds(test); }))
-        return visit(option.steps);
-    refuse(select.message);
-  }
-
-private:
-  UnrolledPlan::Place placeOf(int buffer) const {
-    auto alias = aliases_.find(buffer);
-    return alias == aliases_.end() ? UnrolledPlan::Place{buffer} : alias->second;
-  }
-
-  bool holds(const SizeCondition &condition) const { return condition.holds(result_.sizes); }
-
-  [[noreturn]] void refuse(const std::string &message) const {
-    std::string sizes;
-    for (const auto &[name, size] : result_.sizes)
-      sizes += (sizes.empty() ? "" : ", ") + name + " = " + std::to_string(size);
-    throw Error(sizes.empty() ? message : message + " (with " + sizes + ")");
-  }
-
-  const Plan &plan_;
-  UnrolledPlan &result_;
-  std::map<SizedKernel, int> numbers_;
-  std::map<int, UnrolledPlan::Place> aliases_;
-  /// The innermost repeat's step, and how many all repeats have taken.
-  int64_t iteration_ = 0, iterations_ = 0;
-};
-
 /// Appends launches to a binding.
 class Binder {
 public:
-  explicit Binder(std::shared_ptr<const Plan> plan) { binding_->plan = std::move(plan); }
+  Binder(std::shared_ptr<const Plan> plan, std::span<const SizedKernelView> problems,
+         std::span<const std::shared_ptr<const LoadedKernel>> code) {
+    binding_->plan = std::move(plan);
+    size_t arguments = 0, sizes = 0, maps = 0;
+    for (size_t index = 0; index < code.size(); ++index) {
+      const FlatLaunchInfo &flat = code[index]->flat;
+      flat.program.prefetch();
+      __builtin_prefetch(flat.arguments.data());
+      arguments += flat.arguments.size();
+      sizes += problems[index].sizes.size() + flat.mapExtents.size();
+      maps += flat.mapCount;
+    }
+    // The first two must never move, since spans refer to them.
+    binding_->sizes.reserve(sizes);
+    binding_->maps.reserve(maps);
+    binding_->kernels.reserve(code.size());
+    firstValues_.reserve(code.size());
+    values_.reserve(arguments);
+    for (size_t index = 0; index < code.size(); ++index)
+      addKernel(problems[index], code[index]);
+  }
 
   Arena &arena() { return arena_; }
 
-  /// A shape's first call runs on cold caches, where each allocation counts.
-  void reserve(const UnrolledPlan &unrolled,
-               std::span<const std::shared_ptr<const LoadedKernel>> code) {
+  void reserve(std::span<const UnrolledPlan::Step> steps) {
     size_t slots = 0;
-    for (const UnrolledPlan::Step &step : unrolled.steps)
-      slots += code[step.problem]->info.arguments.size();
-    binding_->kernels.reserve(code.size());
-    binding_->launches.reserve(unrolled.steps.size());
+    for (const UnrolledPlan::Step &step : steps)
+      slots += binding_->kernels[step.problem].code->flat.arguments.size();
+    binding_->launches.reserve(steps.size());
     binding_->slots.reserve(slots);
-    firstValues_.reserve(code.size());
-    values_.reserve(slots);
-  }
-
-  void addKernel(const SizedKernel &problem, std::shared_ptr<const LoadedKernel> code) {
-    const LaunchInfo &info = code->info;
-    auto evaluate = [&](const SizeExpr &size) { return evaluateKernelSize(size, problem.sizes); };
-    BoundKernel bound{problem, std::move(code), evaluate(info.blocks)};
-    firstValues_.push_back(values_.size());
-    if (bound.blocks > 0) {
-      bound.cycles = evaluate(info.cycles);
-      for (uint32_t position = 0; position < info.arguments.size(); ++position) {
-        const KernelArgument &argument = info.arguments[position];
-        if (argument.kind != KernelArgument::Kind::TensorMap) {
-          values_.push_back(evaluate(argument.value));
-          continue;
-        }
-        auto width = static_cast<int64_t>(byteSize(argument.map.type));
-        values_.push_back(evaluate(argument.map.offset) * width);
-        BoundTensorMap &map = bound.maps.emplace_back(BoundTensorMap{position});
-        for (const SizeExpr &size : argument.map.sizes)
-          map.sizes.push_back(evaluate(size));
-        for (const SizeExpr &stride : argument.map.strides)
-          map.strideBytes.push_back(evaluate(stride) * width);
-      }
-    }
-    binding_->kernels.push_back(std::move(bound));
   }
 
   /// `placeOf` takes the number of one of the launch's buffers.
@@ -144,7 +51,7 @@ public:
     binding_->launches.push_back({kernel, static_cast<uint32_t>(binding_->slots.size())});
     binding_->cycles = checkedAdd(binding_->cycles, bound.cycles);
     size_t next = firstValues_[kernel];
-    for (const KernelArgument &argument : bound.code->info.arguments) {
+    for (const FlatLaunchInfo::Argument &argument : bound.code->flat.arguments) {
       int64_t value = values_[next++];
       Slot slot;
       if (argument.kind == KernelArgument::Kind::Buffer) {
@@ -171,6 +78,35 @@ public:
   }
 
 private:
+  void addKernel(SizedKernelView problem, std::shared_ptr<const LoadedKernel> code) {
+    const FlatLaunchInfo &flat = code->flat;
+    std::vector<int64_t> &sizes = binding_->sizes;
+    std::vector<BoundTensorMap> &maps = binding_->maps;
+    flat.program.evaluate(problem.sizes, results_);
+    sizes.insert(sizes.end(), problem.sizes.begin(), problem.sizes.end());
+    problem.sizes = std::span(sizes).last(problem.sizes.size());
+    BoundKernel &bound = binding_->kernels.emplace_back(
+        BoundKernel{problem, std::move(code), results_[flat.blocks]});
+    firstValues_.push_back(values_.size());
+    if (bound.blocks <= 0)
+      return;
+    bound.cycles = results_[flat.cycles];
+    auto nextExtent = flat.mapExtents.begin();
+    auto takeExtents = [&](size_t count) {
+      for (size_t index = 0; index < count; ++index)
+        sizes.push_back(results_[*nextExtent++]);
+      return std::span(sizes).last(count);
+    };
+    for (uint32_t position = 0; const FlatLaunchInfo::Argument &argument : flat.arguments) {
+      values_.push_back(results_[argument.value]);
+      if (argument.kind == KernelArgument::Kind::TensorMap)
+        maps.push_back(
+            {position, takeExtents(argument.sizeCount), takeExtents(argument.strideCount)});
+      ++position;
+    }
+    bound.maps = std::span(maps).last(flat.mapCount);
+  }
+
   Slot makeSlot(KernelArgument::Kind kind, int64_t value) {
     switch (kind) {
     case KernelArgument::Kind::Scratch:
@@ -195,6 +131,7 @@ private:
 
   std::shared_ptr<Binding> binding_ = std::make_shared<Binding>();
   Arena arena_;
+  SizeProgram::Values results_;
   /// The value of each argument of each kernel, and where each kernel's values start.
   std::vector<int64_t> values_;
   std::vector<size_t> firstValues_;
@@ -209,15 +146,13 @@ struct Temporary {
   const UnrolledPlan::Step *lastUse = nullptr;
 };
 
-Slot placeBuffer(const Plan &plan, int number, std::span<const Temporary> temporaries,
+Slot placeBuffer(const FlatPlan &plan, int number, std::span<const Temporary> temporaries,
                  std::span<const uint64_t> weights) {
-  const Plan::Buffer &buffer = plan.buffers[number];
-  auto port = static_cast<uint32_t>(Slot::kFirstPort + buffer.index);
+  const FlatPlan::Buffer &buffer = plan.buffers()[number];
   switch (buffer.kind) {
   case Plan::Buffer::Kind::Input:
-    return {port};
   case Plan::Buffer::Kind::Output:
-    return {port + static_cast<uint32_t>(plan.signature.inputs.size())};
+    return {Slot::kFirstPort + buffer.port};
   case Plan::Buffer::Kind::Temporary:
     return {Slot::kArena, static_cast<uint64_t>(temporaries[number].offset)};
   default:
@@ -225,32 +160,29 @@ Slot placeBuffer(const Plan &plan, int number, std::span<const Temporary> tempor
   }
 }
 
-void forEachStep(std::span<const Plan::Step> steps,
-                 const std::function<void(const Plan::Step &)> &visit) {
-  for (const Plan::Step &step : steps) {
-    visit(step);
-    if (const auto *repeat = std::get_if<Plan::Repeat>(&step))
-      forEachStep(repeat->steps, visit);
-    else if (const auto *select = std::get_if<Plan::Select>(&step))
-      for (const Plan::Select::Case &option : select->cases)
-        forEachStep(option.steps, visit);
-  }
-}
-
 } // namespace
 
-SizedKernel sizeKernel(const Plan::Launch &launch, const SizeValues &sizes) {
-  SizedKernel problem{launch.kernel};
-  problem.sizes.reserve(launch.sizes.size());
-  for (const SizeExpr &size : launch.sizes)
-    problem.sizes.push_back(size.evaluate(sizes));
-  return problem;
-}
-
-UnrolledPlan unroll(const Plan &plan, SizeValues sizes) {
-  UnrolledPlan result{std::move(sizes)};
-  Unroller(plan, result).visit(plan.steps);
-  return result;
+FlatLaunchInfo::FlatLaunchInfo(const LaunchInfo &info, size_t symbolCount) {
+  SizeProgram::Builder builder(symbolCount);
+  blocks = builder.add(info.blocks);
+  cycles = builder.add(info.cycles);
+  arguments.reserve(info.arguments.size());
+  for (const auto &[kind, buffer, value, map] : info.arguments) {
+    if (kind != KernelArgument::Kind::TensorMap) {
+      arguments.push_back({kind, 0, 0, buffer, builder.add(value)});
+      continue;
+    }
+    auto width = static_cast<int64_t>(byteSize(map.type));
+    arguments.push_back({kind, static_cast<uint8_t>(map.sizes.size()),
+                         static_cast<uint8_t>(map.strides.size()), buffer,
+                         builder.add(map.offset * width)});
+    for (const SizeExpr &size : map.sizes)
+      mapExtents.push_back(builder.add(size));
+    for (const SizeExpr &stride : map.strides)
+      mapExtents.push_back(builder.add(stride * width));
+    ++mapCount;
+  }
+  program = builder.finish();
 }
 
 void Binding::checkStatus(uint32_t status) const {
@@ -258,33 +190,27 @@ void Binding::checkStatus(uint32_t status) const {
     throw Error(status <= failures.size() ? *failures[status - 1] : "a kernel failed");
 }
 
-std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const UnrolledPlan &unrolled,
+std::shared_ptr<Binding> bindPlan(const FlatPlan &plan, const UnrolledPlan &unrolled,
                                   std::span<const std::shared_ptr<const LoadedKernel>> code,
                                   std::span<const uint64_t> weights) {
-  const Plan &source = *plan;
-  Binder binder(std::move(plan));
-  binder.reserve(unrolled, code);
-  for (size_t index = 0; index < code.size(); ++index)
-    binder.addKernel(unrolled.problems[index], code[index]);
-
-  auto placesOf = [&](const UnrolledPlan::Step &step) {
-    return std::span(unrolled.places).subspan(step.firstPlace, step.launch->buffers.size());
-  };
-  std::vector<Temporary> temporaries(source.buffers.size());
+  Binder binder(plan.source(), unrolled.problems, code);
+  binder.reserve(unrolled.steps);
+  std::vector<Temporary> temporaries(plan.buffers().size());
   for (const UnrolledPlan::Step &step : unrolled.steps)
-    for (auto [buffer, offset] : placesOf(step))
-      if (source.buffers[buffer].kind == Plan::Buffer::Kind::Temporary)
+    for (auto [buffer, offset] : unrolled.placesOf(step))
+      if (plan.buffers()[buffer].kind == Plan::Buffer::Kind::Temporary)
         temporaries[buffer].lastUse = &step;
 
   for (const UnrolledPlan::Step &step : unrolled.steps) {
-    std::span<const UnrolledPlan::Place> places = placesOf(step);
+    std::span<const UnrolledPlan::Place> places = unrolled.placesOf(step);
     for (auto [buffer, offset] : places)
       if (Temporary &own = temporaries[buffer]; own.lastUse && own.offset == Temporary::kAbsent) {
-        own.bytes = evaluateShape({&source.buffers[buffer].bytes, 1}, unrolled.sizes).front();
+        own.bytes = plan.bytesOf(buffer, unrolled);
         own.offset = binder.arena().take(own.bytes);
       }
-    binder.addLaunch(step.problem, step.launch->failures, [&](int position) {
-      Slot slot = placeBuffer(source, places[position].buffer, temporaries, weights);
+    auto failures = step.failures ? std::span(*step.failures) : std::span<const std::string>();
+    binder.addLaunch(step.problem, failures, [&](int position) {
+      Slot slot = placeBuffer(plan, places[position].buffer, temporaries, weights);
       slot.offset += places[position].offset;
       return slot;
     });
@@ -297,32 +223,14 @@ std::shared_ptr<Binding> bindPlan(std::shared_ptr<const Plan> plan, const Unroll
   return binder.finish();
 }
 
-std::shared_ptr<Binding> bindAlone(std::shared_ptr<const Plan> plan, const SizedKernel &problem,
+std::shared_ptr<Binding> bindAlone(std::shared_ptr<const Plan> plan, SizedKernelView problem,
                                    std::shared_ptr<const LoadedKernel> code,
                                    std::span<const std::string> failures) {
-  Binder binder(std::move(plan));
-  binder.addKernel(problem, std::move(code));
+  Binder binder(std::move(plan), {&problem, 1}, {&code, 1});
   binder.addLaunch(0, failures, [](int position) {
     return Slot{static_cast<uint32_t>(Slot::kFirstPort + position)};
   });
   return binder.finish();
-}
-
-void forEachLaunch(std::span<const Plan::Step> steps,
-                   const std::function<void(const Plan::Launch &)> &visit) {
-  forEachStep(steps, [&](const Plan::Step &step) {
-    if (const auto *launch = std::get_if<Plan::Launch>(&step))
-      visit(*launch);
-  });
-}
-
-void forEachBuffer(std::span<const Plan::Step> steps, const std::function<void(int)> &visit) {
-  forEachStep(steps, [&](const Plan::Step &step) {
-    if (const auto *launch = std::get_if<Plan::Launch>(&step))
-      std::ranges::for_each(launch->buffers, visit);
-    else if (const auto *alias = std::get_if<Plan::Alias>(&step))
-      visit(alias->target);
-  });
 }
 
 } // namespace hotshape

@@ -12,6 +12,13 @@
 
 namespace hotshape {
 
+inline size_t hashSizes(std::span<const int64_t> sizes) {
+  size_t hash = 0;
+  for (int64_t size : sizes)
+    hash = (hash + size) * 0x9E3779B97F4A7C15;
+  return hash;
+}
+
 /// Shared values by the sizes of a program's dimensions. The least recently used one goes when
 /// there are too many, or they weigh too much. Any thread may use it, and `find` allocates nothing.
 template <typename Value>
@@ -68,12 +75,7 @@ private:
     size_t weight;
   };
   struct Hash {
-    size_t operator()(Key key) const {
-      size_t hash = 0;
-      for (int64_t size : key)
-        hash = (hash + size) * 0x9E3779B97F4A7C15;
-      return hash;
-    }
+    size_t operator()(Key key) const { return hashSizes(key); }
   };
   struct Equal {
     bool operator()(Key lhs, Key rhs) const { return std::ranges::equal(lhs, rhs); }

@@ -59,24 +59,31 @@ void measureRanges(const fs::path &file, const Settings &settings) {
 void measureFirstResult(const Settings &settings) {
   // Starting a GPU is the same for everybody, so it is left out.
   Device::open(settings.target).allocate(F32, {1});
+  double atStart = megabytesOf("VmRSS");
   std::optional<Program> program;
   std::optional<Model> model;
   double read = microsecondsOf([&] { program = Program::load(settings.models.at(0)); });
   double load = microsecondsOf([&] { model = Model::compile(*program, {settings.target}); });
+  double peakOfLoad = megabytesOf("VmHWM");
   Request request(*program, *model, sizesFor(*program, 1, 32));
   double call = request.time(*model);
   model->waitUntilSettled();
   Statistics counts = model->statistics();
-  std::printf(" %.0f | %.0f | %.0f | %.0f | %ld | %.0f | %.0f |\n", (read + load + call) / 1e3,
-              read / 1e3, load / 1e3, call / 1e3, counts.plansCompiled + counts.kernelsCompiled,
-              megabytesOf("VmHWM"),
+  double peak = megabytesOf("VmHWM"), mapped = megabytesOf("RssFile");
+  model->wait(sizesFor(*program, 1, 32));
+  std::printf(" %.0f | %.0f | %.0f | %.1f | %.2f | %ld | %.0f | %.0f | %.0f | %.0f | %.0f |\n",
+              (read + load + call) / 1e3, read / 1e3, load / 1e3, call / 1e3,
+              call / firstCallBound(request.steadyTime(*model)),
+              counts.plansCompiled + counts.kernelsCompiled, atStart, peakOfLoad, mapped, peak,
               (2.0 * fs::file_size(settings.models[0]) + counts.workspaceBytes) / 1e6 + 300);
 }
 
 void measureStartUp(const Settings &settings) {
-  std::puts("| Model | Caches | First result, ms | Read, ms | Load, ms | Call, ms | Compiles until "
-            "settled | Peak memory, MB | 2 × weights + activations + 300 MB |\n"
-            "|---|---|--:|--:|--:|--:|--:|--:|--:|");
+  std::puts(
+      "| Model | Caches | First result, ms | Read, ms | Load, ms | Call, ms | Call / (1.5 × "
+      "steady + 1 ms) | Compiles until settled | Memory before reading, MB | Peak of the "
+      "load, MB | Mapped files at the end, MB | Peak memory, MB | 2 × weights + activations + "
+      "300 MB |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
   for (const fs::path &file : settings.models) {
     fs::path caches = scratchFolder() / "caches";
     fs::remove_all(caches);

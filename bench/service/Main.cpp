@@ -6,17 +6,22 @@ using namespace hotshape::bench;
 
 int main(int count, char **words) {
   const std::vector<std::pair<std::string, void (*)(const Settings &)>> benchmarks{
-      {"memory", measureMemoryGrowth}, {"overhead", measureOverhead},
-      {"tiers", measureTiers},         {"stalls", measureStalls},
-      {"small", measureSmallShapes},   {"start", measureStartUp},
-      {"compile", measureCompileTime}, {"first-result", measureFirstResult}};
+      {"memory", measureMemoryGrowth},
+      {"overhead", measureOverhead},
+      {"tiers", measureTiers},
+      {"binds", measureBinds},
+      {"stalls", measureStalls},
+      {"small", measureSmallShapes},
+      {"start", measureStartUp},
+      {"compile", measureCompileTime},
+      {"first-result", measureFirstResult}};
   Settings settings;
   std::string chosen;
   CLI::App app("Measures the JIT service");
   app.add_option("benchmark", chosen,
-                 "memory, overhead, tiers, stalls, small, start, compile or all")
+                 "memory, overhead, tiers, binds, stalls, small, start, compile or all")
       ->required();
-  app.add_option("models", settings.models, "For tiers, stalls, start and compile")
+  app.add_option("models", settings.models, "For tiers, binds, stalls, start and compile")
       ->check(CLI::ExistingFile);
   app.add_option("--target", settings.target);
   CLI11_PARSE(app, count, words);

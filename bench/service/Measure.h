@@ -14,6 +14,7 @@ struct Settings {
 };
 
 void measureTiers(const Settings &settings);
+void measureBinds(const Settings &settings);
 void measureStalls(const Settings &settings);
 void measureSmallShapes(const Settings &settings);
 void measureStartUp(const Settings &settings);
@@ -24,6 +25,8 @@ void measureOverhead(const Settings &settings);
 void measureMemoryGrowth(const Settings &settings);
 
 double microsecondsOf(const std::function<void()> &work);
+/// What the first call at a shape may take, in µs.
+inline double firstCallBound(double steady) { return 1.5 * steady + 1000; }
 double median(std::vector<double> values);
 /// A line of /proc/self/status, such as "VmRSS", in MB.
 double megabytesOf(const std::string &field);

@@ -6,37 +6,78 @@ namespace {
 using namespace test;
 
 /// The median time of each tier. They take turns, so that drift touches both alike.
-std::pair<double, double> timeTiers(const Model &model, const Request &request) {
+std::pair<double, double> timeTiers(const Model &model, const std::function<double()> &time) {
   std::array<std::vector<double>, 2> times;
   for (int round = 0; round < 6; ++round) {
     model.pin(round % 2 == 0 ? Tier::Generic : Tier::Specialised);
-    request.runOn(model);
-    times.at(round % 2).push_back(request.steadyTime(model));
+    times.at(round % 2).push_back(time());
   }
   model.pin(std::nullopt);
   return {median(times[0]), median(times[1])};
 }
 
-void measureModel(const std::filesystem::path &file, const Settings &settings) {
+std::pair<double, double> timeCalls(const Model &model, const Request &request) {
+  return timeTiers(model, [&] {
+    request.runOn(model);
+    return request.steadyTime(model);
+  });
+}
+
+/// On a GPU the wait for a small call's launch hides nearly all of this.
+std::pair<double, double> timeKernels(const Model &model, const Request &request) {
+  return timeTiers(model, [&] {
+    double sum = 0;
+    for (const KernelTime &launch : model.profile(request.inputs, 201))
+      sum += launch.microseconds;
+    return sum;
+  });
+}
+
+/// The time of a call, and how much of that went into binding.
+std::pair<double, double> timeWithBind(const Model &model, const Request &request) {
+  double before = model.statistics().bindSeconds;
+  double call = request.time(model);
+  return {call, (model.statistics().bindSeconds - before) * 1e6};
+}
+
+void measureFirstCalls(const std::filesystem::path &file, const Settings &settings) {
   Program program = Program::load(file);
   Model model = Model::compile(program, settings.options());
-  // The first call of all wakes the threads and the device.
-  Request(program, model, sizesFor(program, 2, 16)).runOn(model);
-  std::vector<std::pair<int64_t, int64_t>> shapes{{1, 32}, {3, 45}, {8, 128}, {5, 201}};
+  std::vector<std::pair<int64_t, int64_t>> shapes{{2, 16}, {1, 32}, {3, 45}, {8, 128}, {5, 201}};
   if (model.device().info().target != "cpu")
     shapes.insert(shapes.end(), {{32, 256}, {17, 77}});
   for (auto [batch, length] : shapes) {
     DimensionSizes sizes = sizesFor(program, batch, length);
     Request request(program, model, sizes);
     model.waitUntilSettled();
-    double bindsBefore = model.statistics().bindSeconds;
-    double first = request.time(model);
-    double bind = (model.statistics().bindSeconds - bindsBefore) * 1e6;
-    auto [generic, specialised] = timeTiers(model, request);
-    std::printf("| %s | %s | %.0f | %.0f | %.0f | %.0f | %.2f | %.2f |\n", file.stem().c_str(),
-                describe(sizes).c_str(), bind, first, generic, specialised,
-                first / (1.5 * specialised + 1000), generic / specialised);
+    int64_t workspaceBefore = model.statistics().workspaceBytes;
+    auto [first, bind] = timeWithBind(model, request);
+    double second = request.time(model);
+    int64_t workspace = model.statistics().workspaceBytes;
+    auto [generic, specialised] = timeCalls(model, request);
+    std::printf("| %s | %s | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
+                file.stem().c_str(), describe(sizes).c_str(), bind,
+                static_cast<double>(workspace > workspaceBefore ? workspace : 0) / 1e6, first,
+                second, generic, specialised, first / firstCallBound(specialised),
+                generic / specialised);
   }
+}
+
+void measureColdBinds(const std::filesystem::path &file, const Settings &settings) {
+  constexpr size_t kMoreThanAnyCache = 256 << 20;
+  Program program = Program::load(file);
+  Model model = Model::compile(program, settings.options());
+  std::vector<char> sweep(kMoreThanAnyCache);
+  std::vector<double> binds;
+  for (int64_t batch = 1; batch <= 9; ++batch) {
+    Request request(program, model, sizesFor(program, batch, 13 * batch));
+    model.waitUntilSettled();
+    for (size_t line = 0; line < sweep.size(); line += 64)
+      static_cast<volatile char &>(sweep[line]) = static_cast<char>(sweep[line] + 1);
+    binds.push_back(timeWithBind(model, request).second);
+  }
+  std::printf("| %s | %.0f | %.0f |\n", file.stem().c_str(), median(binds),
+              std::ranges::max(binds));
 }
 
 struct SmallCase {
@@ -69,11 +110,27 @@ std::vector<SmallCase> smallCases() {
 } // namespace
 
 void measureTiers(const Settings &settings) {
-  std::puts(
-      "| Model | Shape | Bind, µs | First call, µs | Generic, µs | Specialised, µs | First / "
-      "(1.5 × specialised + 1 ms) | Generic / specialised |\n|---|---|--:|--:|--:|--:|--:|--:|");
+  std::puts("| Model | Shape | Bind, µs (at most 200) | Workspace grows to, MB | First call, µs | "
+            "Second call, µs | Generic, µs | Specialised, µs | First / (1.5 × specialised + 1 ms) "
+            "(at most 1) | Generic / specialised (1 to 1.3) |\n"
+            "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|");
   for (const std::filesystem::path &file : settings.models)
-    measureModel(file, settings);
+    measureFirstCalls(file, settings);
+  std::puts("\n| Workspace, MB | Allocating, µs | Freeing, µs |\n|--:|--:|--:|");
+  for (int64_t megabytes : {4, 16, 64, 256}) {
+    Device device = Device::open(settings.target);
+    std::optional<DeviceTensor> memory;
+    double taking = microsecondsOf([&] { memory = device.allocate(F32, {megabytes * 250'000}); });
+    std::printf("| %ld | %.0f | %.0f |\n", megabytes, taking,
+                microsecondsOf([&] { memory.reset(); }));
+  }
+}
+
+void measureBinds(const Settings &settings) {
+  std::puts("| Model | Median bind after flushing the caches, µs | Longest, µs (at most 200) |\n"
+            "|---|--:|--:|");
+  for (const std::filesystem::path &file : settings.models)
+    measureColdBinds(file, settings);
 }
 
 void measureStalls(const Settings &settings) {
@@ -105,26 +162,35 @@ void measureStalls(const Settings &settings) {
 }
 
 void measureSmallShapes(const Settings &settings) {
-  std::puts("| Work | Shape | Generic, µs | Specialised, µs | Ratio |\n|---|---|--:|--:|--:|");
-  double logSum = 0;
+  std::puts("| Work | Shape | Generic kernels, µs | Specialised, µs | Ratio | Generic call, µs | "
+            "Specialised, µs | Ratio |\n|---|---|--:|--:|--:|--:|--:|--:|");
+  double kernelLogs = 0, callLogs = 0;
+  std::string variants;
   std::vector<SmallCase> cases = smallCases();
   for (const auto &[name, program, sizes] : cases) {
     Model model = Model::compile(program, settings.options());
     Request request(program, model, sizes);
-    // Kernel time, since on a GPU the wait for a launch would hide all else.
-    auto timeKernels = [&](Tier tier) {
+    auto [generic, specialised] = timeKernels(model, request);
+    auto [genericCall, specialisedCall] = timeCalls(model, request);
+    kernelLogs += std::log(generic / specialised);
+    callLogs += std::log(genericCall / specialisedCall);
+    std::printf("| %s | %s | %.2f | %.2f | %.2f | %.2f | %.2f | %.2f |\n", name.c_str(),
+                describe(sizes).c_str(), generic, specialised, generic / specialised, genericCall,
+                specialisedCall, genericCall / specialisedCall);
+    for (Tier tier : {Tier::Generic, Tier::Specialised}) {
       model.pin(tier);
-      double sum = 0;
-      for (const KernelTime &launch : model.profile(request.inputs, 201))
-        sum += launch.microseconds;
-      return sum;
-    };
-    double generic = timeKernels(Tier::Generic), specialised = timeKernels(Tier::Specialised);
-    logSum += std::log(generic / specialised);
-    std::printf("| %s | %s | %.2f | %.2f | %.2f |\n", name.c_str(), describe(sizes).c_str(),
-                generic, specialised, generic / specialised);
+      for (const KernelTime &launch : model.profile(request.inputs, 1))
+        variants += "- " + launch.kernel + ", " + std::to_string(launch.blocks) +
+                    " blocks: " + launch.variant + "\n";
+    }
   }
-  std::printf("\nGeometric mean %.2f.\n", std::exp(logSum / static_cast<double>(cases.size())));
+  Program least = oneOp("add", F32, {{"n"}, {"n"}});
+  Model model = Model::compile(least, settings.options());
+  auto count = static_cast<double>(cases.size());
+  std::printf("\nGeometric means: %.2f for kernels (at least 1.2), and %.2f for whole calls. A "
+              "kernel of one element takes %.2f µs.\n\n%s",
+              std::exp(kernelLogs / count), std::exp(callLogs / count),
+              timeKernels(model, Request(least, model, {{"n", 1}})).second, variants.c_str());
 }
 
 } // namespace hotshape::bench

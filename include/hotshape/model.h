@@ -16,6 +16,9 @@ struct Statistics {
   int64_t calls = 0, genericCalls = 0, specialisedCalls = 0;
   /// Calls that found their shape bound, and calls that bound it.
   int64_t shapeHits = 0, shapeMisses = 0;
+  /// Calls that waited for code: those with a pinned tier or an overridden schedule, and on a GPU
+  /// one that is the first to need 64-bit offsets.
+  int64_t waitedCalls = 0;
   int64_t boundShapes = 0, evictedShapes = 0;
   int64_t graphReplays = 0;
 

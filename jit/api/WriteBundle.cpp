@@ -18,8 +18,9 @@ std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalo
     entries.insert(entries.end(), {entry, catalog.base(entry.job->kernel, /*wide=*/true)});
   for (const Plan::Launch &launch : plan.prepare)
     entries.push_back(catalog.baseFor(sizeKernel(launch, {})));
+  FlatPlan flat(compiled.plan);
   for (const DimensionSizes &shape : shapes)
-    for (const SizedKernel &problem : unroll(plan, checkSizes(plan.signature, shape)).problems)
+    for (SizedKernelView problem : flat.unroll(checkSizes(plan.signature, shape)).problems)
       for (Tier tier : {Tier::Generic, Tier::Specialised})
         entries.push_back(catalog.entryFor(problem, tier));
   return entries;

@@ -15,7 +15,7 @@ std::shared_ptr<const LoadedKernel> loadKernel(Processor &processor, const Kerne
     auto host = std::make_shared<HostCode>(*code.bytes, code.entry);
     function = {host, reinterpret_cast<void *>(host->kernel())};
   }
-  return std::make_shared<const LoadedKernel>(LoadedKernel{job.variant, info, std::move(function)});
+  return std::make_shared<const LoadedKernel>(job.variant, info, std::move(function));
 }
 
 } // namespace

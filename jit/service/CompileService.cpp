@@ -15,6 +15,9 @@ namespace {
 
 using State = KernelJob::State;
 
+/// Each thread that compiles takes about 12 MB, and a model has few kernels to share out.
+constexpr int kMostThreads = 8;
+
 /// Not the idle class: on a saturated machine hot shapes would never move up, and a starved thread
 /// would hold locks that calls need.
 void lowerThreadPriority() {
@@ -38,6 +41,15 @@ std::future<void> startThread(Work work) {
 
 } // namespace
 
+void CompileRequest::list() {
+  std::scoped_lock lock(mutex_);
+  if (isListed())
+    return;
+  jobs_ = findJobs_();
+  findJobs_ = nullptr;
+  isListed_.store(true, std::memory_order_release);
+}
+
 CompileService::CompileService(Build build, size_t batchSize, Journal &journal)
     : build_(std::move(build)), batchSize_(batchSize), journal_(journal), process_(getpid()) {
   BackgroundPass::watchProcess();
@@ -48,10 +60,14 @@ CompileService::~CompileService() {
   isStopping_ = true;
   forgetThreadsAfterFork();
   lock.unlock();
+  ring();
+  dispatcher_ = {};
   workers_.clear();
 }
 
-int CompileService::backgroundThreads() { return std::max(1, usableCpuCount() / 4); }
+int CompileService::backgroundThreads() {
+  return std::clamp(usableCpuCount() / 4, 1, kMostThreads / 2);
+}
 
 KernelJobs CompileService::claim(const KernelJobs &jobs, size_t limit) {
   KernelJobs batch;
@@ -63,18 +79,18 @@ KernelJobs CompileService::claim(const KernelJobs &jobs, size_t limit) {
   return batch;
 }
 
-KernelJobs CompileService::claimHottest() {
+std::shared_ptr<CompileRequest> CompileService::findHottest() {
   std::shared_ptr<CompileRequest> hottest;
   std::erase_if(requests_, [&](const std::weak_ptr<CompileRequest> &weak) {
     std::shared_ptr<CompileRequest> request = weak.lock();
     if (!request || request->isDone())
       return true;
-    if ((!hottest || request->heat > hottest->heat) &&
-        std::ranges::any_of(request->jobs, isWaiting))
+    if ((!hottest || request->heat > hottest->heat) && request->isListed() &&
+        std::ranges::any_of(request->jobs(), isWaiting))
       hottest = request;
     return false;
   });
-  return hottest ? claim(hottest->jobs, batchSize_) : KernelJobs();
+  return hottest;
 }
 
 void CompileService::settle(const KernelJobs &batch, State state, const std::string &error) {
@@ -125,7 +141,7 @@ void CompileService::run(const KernelJobs &batch, bool isAwaited) {
 
 void CompileService::runOnAllCores(const KernelJobs &jobs, bool isAwaited) {
   int64_t waiting = std::ranges::count_if(jobs, isWaiting);
-  int64_t threads = std::min<int64_t>(usableCpuCount(), waiting);
+  int64_t threads = std::min<int64_t>(std::min(usableCpuCount(), kMostThreads), waiting);
   int64_t ready = 0;
   auto work = [&] {
     size_t limit = std::min<size_t>(batchSize_, divideUp(waiting, threads));
@@ -167,12 +183,28 @@ void CompileService::finish(const KernelJobs &jobs) {
       throw Error(job->error);
 }
 
+void CompileService::listRequests() {
+  std::unique_lock lock(mutex_);
+  // A copy, so that whoever else comes by meanwhile also waits until they are listed.
+  std::vector<std::weak_ptr<CompileRequest>> unlisted = unlisted_;
+  lock.unlock();
+  for (const std::weak_ptr<CompileRequest> &weak : unlisted)
+    if (std::shared_ptr<CompileRequest> request = weak.lock())
+      request->list();
+  lock.lock();
+  std::erase_if(unlisted_, [](const std::weak_ptr<CompileRequest> &weak) {
+    std::shared_ptr<CompileRequest> request = weak.lock();
+    return !request || request->isListed();
+  });
+}
+
 KernelJobs CompileService::pendingJobs() {
+  listRequests();
   std::set<std::shared_ptr<KernelJob>> pending;
   std::scoped_lock lock(mutex_);
   for (const std::weak_ptr<CompileRequest> &weak : requests_)
-    if (std::shared_ptr<CompileRequest> request = weak.lock())
-      for (const std::shared_ptr<KernelJob> &job : request->jobs)
+    if (std::shared_ptr<CompileRequest> request = weak.lock(); request && request->isListed())
+      for (const std::shared_ptr<KernelJob> &job : request->jobs())
         if (!job->isDone())
           pending.insert(job);
   return {pending.begin(), pending.end()};
@@ -182,39 +214,88 @@ void CompileService::finishRequests() { runOnAllCores(pendingJobs(), /*isAwaited
 
 int64_t CompileService::pendingCount() { return std::ssize(pendingJobs()); }
 
-void CompileService::submit(const std::shared_ptr<CompileRequest> &request) {
+void CompileService::standBy() {
   std::scoped_lock lock(mutex_);
+  forgetThreadsAfterFork();
+  if (!dispatcher_.valid())
+    dispatcher_ = startThread([this, heard = bell_.load()] { dispatch(heard); });
+}
+
+void CompileService::submit(const std::shared_ptr<CompileRequest> &request) {
+  standBy();
+  std::unique_lock lock(mutex_);
   if (requests_.size() >= sweepAt_) {
-    std::erase_if(requests_, [](const auto &weak) { return weak.expired(); });
+    for (auto *list : {&requests_, &unlisted_})
+      std::erase_if(*list, [](const auto &weak) { return weak.expired(); });
     sweepAt_ = 2 * requests_.size() + 16;
   }
   requests_.push_back(request);
-  forgetThreadsAfterFork();
-  if (activeWorkers_ >= backgroundThreads())
-    return;
-  std::erase_if(workers_, [](const std::future<void> &worker) {
-    return worker.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  });
-  if (std::future<void> worker = startThread([this] { workInBackground(); }); worker.valid()) {
-    workers_.push_back(std::move(worker));
-    ++activeWorkers_;
-  }
+  if (!request->isListed())
+    unlisted_.push_back(request);
+  lock.unlock();
+  ring();
 }
 
 void CompileService::forgetThreadsAfterFork() {
-  if (std::exchange(process_, getpid()) == getpid())
+  if (pid_t process = getpid(); std::exchange(process_, process) == process)
     return;
   // They exist only in the parent, so they can never be joined.
+  workers_.push_back(std::move(dispatcher_));
   std::ignore = new std::vector(std::exchange(workers_, {}));
   activeWorkers_ = 0;
 }
 
-void CompileService::workInBackground() {
+void CompileService::ring() {
+  ++bell_;
+  bell_.notify_one();
+}
+
+void CompileService::dispatch(uint32_t heard) {
+  // The workers inherit it.
   lowerThreadPriority();
+  while (true) {
+    bell_.wait(heard);
+    heard = bell_;
+    BackgroundPass pass;
+    if (std::scoped_lock lock(mutex_); !pass || isStopping_)
+      return;
+    try {
+      listRequests();
+      startWorkers();
+    } catch (const std::exception &error) {
+      journal_.log.warn(std::string("background compiles could not be started: ") + error.what());
+    }
+  }
+}
+
+void CompileService::startWorkers() {
+  std::erase_if(workers_, [](const std::future<void> &worker) {
+    return worker.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  std::unique_lock lock(mutex_);
+  int wanted = activeWorkers_ < backgroundThreads() && findHottest()
+                   ? backgroundThreads() - activeWorkers_
+                   : 0;
+  activeWorkers_ += wanted;
+  lock.unlock();
+  for (; wanted > 0; --wanted) {
+    if (std::future<void> worker = startThread([this] { workInBackground(); }); worker.valid()) {
+      workers_.push_back(std::move(worker));
+      continue;
+    }
+    lock.lock();
+    activeWorkers_ -= wanted;
+    return;
+  }
+}
+
+void CompileService::workInBackground() {
   while (true) {
     BackgroundPass pass;
     std::unique_lock lock(mutex_);
-    KernelJobs batch = pass && !isStopping_ ? claimHottest() : KernelJobs();
+    std::shared_ptr<CompileRequest> hottest = pass && !isStopping_ ? findHottest() : nullptr;
+    KernelJobs batch = hottest ? claim(hottest->jobs(), batchSize_) : KernelJobs();
+    hottest = nullptr; // Holding it would keep it from being withdrawn.
     if (batch.empty()) {
       --activeWorkers_;
       return;

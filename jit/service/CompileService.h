@@ -37,15 +37,30 @@ struct KernelJob {
 using KernelJobs = std::vector<std::shared_ptr<KernelJob>>;
 
 /// Jobs that one shape waits for. Dropping the last reference withdraws them.
-struct CompileRequest {
-  explicit CompileRequest(KernelJobs jobs) : jobs(std::move(jobs)) {}
+class CompileRequest {
+public:
+  explicit CompileRequest(KernelJobs jobs) : jobs_(std::move(jobs)), isListed_(true) {}
+  /// For jobs that take time to work out, which a call should not spend.
+  explicit CompileRequest(std::function<KernelJobs()> findJobs) : findJobs_(std::move(findJobs)) {}
+
+  /// Works the jobs out, if that is still to do.
+  void list();
+  bool isListed() const { return isListed_.load(std::memory_order_acquire); }
+  /// Only once it is listed.
+  const KernelJobs &jobs() const { return jobs_; }
   bool isDone() const {
-    return std::all_of(jobs.rbegin(), jobs.rend(), [](auto &job) { return job->isDone(); });
+    return isListed() &&
+           std::all_of(jobs_.rbegin(), jobs_.rend(), [](auto &job) { return job->isDone(); });
   }
 
-  const KernelJobs jobs;
   /// The hottest request goes first.
   std::atomic<int64_t> heat = 0;
+
+private:
+  std::function<KernelJobs()> findJobs_;
+  KernelJobs jobs_;
+  std::mutex mutex_;
+  std::atomic<bool> isListed_ = false;
 };
 
 /// Thrown for a kernel that would have to be compiled, where that is not allowed.
@@ -55,7 +70,7 @@ public:
 };
 
 /// Runs one model's jobs: on all cores for a caller who waits, and otherwise at low priority. It
-/// has threads only while it has work.
+/// compiles on threads that last only while there is work.
 class CompileService {
 public:
   /// Does all of the jobs, or throws. Several threads call it at once.
@@ -70,6 +85,9 @@ public:
 
   /// Returns when all are ready, or throws the error of one. Jobs that had failed are tried again.
   void finish(const KernelJobs &jobs);
+  /// Starts the thread that sleeps until there is a request, and then starts the others. Starting
+  /// a thread takes longer than binding a shape, so no call should have to.
+  void standBy();
   void submit(const std::shared_ptr<CompileRequest> &request);
   /// Returns when all requests are done. Failures are logged.
   void finishRequests();
@@ -77,13 +95,18 @@ public:
 
 private:
   KernelJobs claim(const KernelJobs &jobs, size_t limit);
-  KernelJobs claimHottest();
+  /// Of those with a job that waits.
+  std::shared_ptr<CompileRequest> findHottest();
+  void listRequests();
   KernelJobs pendingJobs();
   void runOnAllCores(const KernelJobs &jobs, bool isAwaited);
   void run(const KernelJobs &batch, bool isAwaited);
   bool runFallback(KernelJob &job, const std::exception &cause, bool isAwaited);
   void settle(const KernelJobs &batch, KernelJob::State state, const std::string &error = {});
   void forgetThreadsAfterFork();
+  void ring();
+  void dispatch(uint32_t heard);
+  void startWorkers();
   void workInBackground();
 
   Build build_;
@@ -93,7 +116,12 @@ private:
   std::mutex mutex_;
   std::condition_variable jobEnded_;
   std::vector<std::weak_ptr<CompileRequest>> requests_;
+  std::vector<std::weak_ptr<CompileRequest>> unlisted_;
   size_t sweepAt_ = 0;
+  std::future<void> dispatcher_;
+  /// Changes whenever the dispatcher has something to do.
+  std::atomic<uint32_t> bell_ = 0;
+  /// Only the dispatcher touches these.
   std::vector<std::future<void>> workers_;
   pid_t process_;
   int activeWorkers_ = 0;

@@ -67,7 +67,7 @@ std::vector<CatalogEntry> baseEntries(const CompiledPlan &compiled, KernelCatalo
 
 Engine::Engine(const CompiledPlan &compiled, Processor &processor, const CompileOptions &options,
                CompileService::Build build, Journal &journal, std::span<const CatalogEntry> bundled)
-    : plan_(compiled.plan), processor_(processor), journal_(journal),
+    : plan_(compiled.plan), flat_(plan_), processor_(processor), journal_(journal),
       hotCalls_(checkedCount(options.hotCalls, 1, "hotCalls")), useGraphs_(options.useGraphs),
       isFromBundle_(!bundled.empty()), pin_(options.pinnedTier),
       dimensionAxes_(findDimensionAxes(plan_->signature)), budget_(processor, options.memoryLimit),
@@ -89,6 +89,7 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
       budget_, journal.log,
       [this, kernels = compiled.copyKernels](size_t input, std::vector<int64_t> sizes) {
         SizedKernel problem{kernels.at(input), std::move(sizes)};
+        waitedCalls_ += catalog_.baseFor(problem).job->isReady() ? 0 : 1;
         return bindAlone(plan_, problem, loadBase(problem));
       }};
   weights_ = Weights(plan_, compiled.constants, processor, context,
@@ -96,9 +97,35 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
   executor_ = processor.createExecutor(context);
   // A call with no launches makes the first stream and status page, which take a GPU a millisecond.
   executor_->run(std::make_shared<const Binding>(), {});
+  if (!plan_->signature.dimensions.empty())
+    service_.standBy();
+  if (processor.chip().isGpu() && !options.pinnedTier)
+    requestWideBases();
 }
 
-std::shared_ptr<const LoadedKernel> Engine::loadBase(const SizedKernel &problem) {
+void Engine::requestWideBases() {
+  SizeValues largest;
+  for (const Dimension &dimension : plan_->signature.dimensions) {
+    // Most programs leave a range open and never come near such sizes. See `classesOf`.
+    if (dimension.range.max == SizeRange::kUnbounded)
+      return;
+    largest.emplace(dimension.name, dimension.range.max);
+  }
+  std::set<std::shared_ptr<KernelJob>> jobs;
+  forEachLaunch(plan_->steps, [&](const Plan::Launch &launch) {
+    try {
+      jobs.insert(catalog_.baseFor(sizeKernel(launch, largest)).job);
+    } catch (const Error &) { // The sizes do not even fit 64 bits.
+      jobs.insert(catalog_.base(launch.kernel, /*wide=*/true).job);
+    }
+  });
+  std::erase_if(jobs, [](const std::shared_ptr<KernelJob> &job) { return job->isDone(); });
+  wideBases_ = requestFor({jobs.begin(), jobs.end()});
+  if (wideBases_)
+    service_.submit(wideBases_);
+}
+
+std::shared_ptr<const LoadedKernel> Engine::loadBase(SizedKernelView problem) {
   std::shared_ptr<KernelJob> job = catalog_.baseFor(problem).job;
   if (!job->isReady())
     service_.finish({job});
@@ -107,47 +134,47 @@ std::shared_ptr<const LoadedKernel> Engine::loadBase(const SizedKernel &problem)
 
 std::shared_ptr<ShapeUsage> Engine::createUsage(const SizeValues &sizes) const {
   auto usage = std::make_shared<ShapeUsage>();
-  for (const Dimension &dimension : plan_->signature.dimensions)
-    usage->key.push_back(sizes.at(dimension.name));
+  usage->key = flat_.dimensionsOf(sizes);
   usage->nextReview = hotCalls_;
   return usage;
 }
 
 std::shared_ptr<Engine::BoundShape> Engine::bindShape(std::shared_ptr<ShapeUsage> usage,
-                                                      Purpose purpose) {
-  Clock::time_point start = Clock::now();
+                                                      const SizeValues &sizes, Purpose purpose,
+                                                      Clock::time_point start) {
   const Signature &signature = plan_->signature;
-  SizeValues sizes;
-  for (size_t index = 0; index < usage->key.size(); ++index)
-    sizes.emplace(signature.dimensions[index].name, usage->key[index]);
-  UnrolledPlan unrolled = unroll(*plan_, std::move(sizes));
-
+  UnrolledPlan unrolled = flat_.unroll(usage->key);
   auto shape = std::make_shared<BoundShape>();
-  shape->inputs = evaluatePorts(signature.inputs, unrolled.sizes);
-  shape->outputs = evaluatePorts(signature.outputs, unrolled.sizes);
+  shape->inputs = evaluatePorts(signature.inputs, sizes);
+  shape->outputs = evaluatePorts(signature.outputs, sizes);
   shape->pin = pin_;
   shape->isHot = usage->isHot;
   shape->usage = std::move(usage);
-  // Whoever ships a bundle has chosen its code, so only a shape that recurs adds to it.
-  KernelCatalog::Goal goal{
-      shape->pin, !isFromBundle_ || shape->usage->calls >= hotCalls_ || purpose == Purpose::Warm,
-      shape->isHot};
+  KernelCatalog::Goal goal{shape->pin, shape->isHot};
   KernelCatalog::Choice choice = catalog_.choose(unrolled.problems, goal);
+  if (!choice.needed.empty() && purpose == Purpose::Call)
+    ++waitedCalls_;
   while (!choice.needed.empty() && purpose == Purpose::Call) {
     Clock::time_point waitStart = Clock::now();
     service_.finish(choice.needed);
     start += Clock::now() - waitStart;
     choice = catalog_.choose(unrolled.problems, goal);
   }
-  if (choice.needed.empty())
-    shape->binding = bindPlan(plan_, unrolled, choice.code, weights_.addresses());
-  else
-    choice.laterClasses.insert(choice.laterClasses.end(), choice.needed.begin(),
-                               choice.needed.end());
+  // With no binding to work them out from later, a shape that is warmed lists its classes now.
+  if (!choice.needed.empty() && choice.lacksClasses)
+    for (SizedKernelView problem : unrolled.problems)
+      choice.needed.push_back(catalog_.entryFor(problem, Tier::Generic).job);
   shape->tier = choice.tier;
   shape->held = std::move(choice.held);
-  shape->requests = {requestFor(std::move(choice.laterClasses)),
-                     requestFor(std::move(choice.laterSpecialised))};
+  shape->requests = {requestFor(choice.needed), requestFor(std::move(choice.laterSpecialised))};
+  if (choice.needed.empty()) {
+    shape->binding = bindPlan(flat_, unrolled, choice.code, weights_.addresses());
+    // Whoever ships a bundle has chosen its code, so only a shape that recurs adds to it.
+    if (choice.lacksClasses &&
+        (!isFromBundle_ || shape->usage->calls >= hotCalls_ || purpose == Purpose::Warm))
+      shape->requests[0] = std::make_shared<CompileRequest>(
+          [this, binding = shape->binding] { return catalog_.classesOf(*binding); });
+  }
   shapes_.put(shape->usage->key, shape, unrolled.steps.size());
 
   double microseconds = microsecondsSince(start);
@@ -189,17 +216,22 @@ std::shared_ptr<Engine::BoundShape> Engine::shapeForCall(std::span<const TensorV
   for (size_t index = 0; shape && index < ports.size(); ++index)
     if (!fits(inputs[index], ports[index].type, shape->inputs[index]))
       shape = nullptr;
+  bool isFresh = !shape;
+  Clock::time_point start = isFresh ? Clock::now() : Clock::time_point();
   // Inputs that do not fit what was found for their dimensions make `solve` say why.
-  std::shared_ptr<ShapeUsage> fresh = shape ? nullptr : createUsage(plan_->signature.solve(inputs));
+  SizeValues sizes = isFresh ? plan_->signature.solve(inputs) : SizeValues();
   for (size_t index = 0; index < ports.size(); ++index)
     checkInputMemory(ports[index], inputs[index], processor_.memory());
 
+  std::shared_ptr<ShapeUsage> fresh = isFresh ? createUsage(sizes) : nullptr;
   const std::shared_ptr<ShapeUsage> &usage = shape ? shape->usage : fresh;
   countCall(usage);
-  if (!shape || !isCurrent(*shape))
-    shape = bindShape(usage, Purpose::Call);
+  if (isFresh)
+    shape = bindShape(usage, sizes, Purpose::Call, start);
+  else if (!isCurrent(*shape))
+    shape = bindShape(usage, flat_.sizesOf(usage->key), Purpose::Call, Clock::now());
   ++calls_;
-  if (fresh)
+  if (isFresh)
     ++misses_;
   if (shape->tier == Tier::Generic)
     ++genericCalls_;
@@ -285,8 +317,8 @@ std::vector<KernelTime> Engine::profile(std::span<const TensorView> inputs, int 
     std::ranges::sort(own);
     const BoundKernel &kernel = binding.kernels[binding.launches[index].kernel];
     profile.push_back({plan_->kernels[kernel.problem.kernel].name, kernel.code->variant.str(),
-                       kernel.problem.sizes, tierOf(kernel.code->variant), kernel.blocks,
-                       own[own.size() / 2], kernel.code->info.threads});
+                       SizedKernel::of(kernel.problem).sizes, tierOf(kernel.code->variant),
+                       kernel.blocks, own[own.size() / 2], kernel.code->info.threads});
   }
   return profile;
 }
@@ -301,7 +333,7 @@ Tier Engine::tierAt(const SizeValues &sizes) {
   std::shared_ptr<BoundShape> shape = shapes_.find(createUsage(sizes)->key);
   if (shape && isCurrent(*shape))
     return shape->tier;
-  return catalog_.choose(unroll(*plan_, sizes).problems, {pin_}).tier;
+  return catalog_.choose(flat_.unroll(sizes).problems, {pin_}).tier;
 }
 
 void Engine::warm(const SizeValues &sizes, Tier tier, bool waits) {
@@ -310,11 +342,11 @@ void Engine::warm(const SizeValues &sizes, Tier tier, bool waits) {
     usage->isHot = true;
   KernelJobs jobs;
   if (waits) {
-    for (const SizedKernel &problem : unroll(*plan_, sizes).problems)
+    for (SizedKernelView problem : flat_.unroll(sizes).problems)
       jobs.push_back(catalog_.entryFor(problem, tier).job);
     service_.finish(jobs);
   }
-  submitRequests(*bindShape(usage, Purpose::Warm));
+  submitRequests(*bindShape(usage, sizes, Purpose::Warm, Clock::now()));
 }
 
 Statistics Engine::statistics() {
@@ -322,6 +354,7 @@ Statistics Engine::statistics() {
   // The parts are read before the whole, so that no difference comes out negative.
   counts.genericCalls = genericCalls_;
   counts.shapeMisses = misses_;
+  counts.waitedCalls = waitedCalls_;
   counts.calls = calls_;
   counts.specialisedCalls = counts.calls - counts.genericCalls;
   counts.shapeHits = counts.calls - counts.shapeMisses;

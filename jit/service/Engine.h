@@ -64,13 +64,17 @@ private:
   bool isCurrent(const BoundShape &shape) const;
   void countCall(const std::shared_ptr<ShapeUsage> &usage);
   std::shared_ptr<ShapeUsage> createUsage(const SizeValues &sizes) const;
-  std::shared_ptr<BoundShape> bindShape(std::shared_ptr<ShapeUsage> usage, Purpose purpose);
+  /// `start` is when the work on the shape began.
+  std::shared_ptr<BoundShape> bindShape(std::shared_ptr<ShapeUsage> usage, const SizeValues &sizes,
+                                        Purpose purpose, Clock::time_point start);
+  void requestWideBases();
   void submitRequests(BoundShape &shape);
   Call execute(BoundShape &shape, CallRequest request);
   Call executeTraced(BoundShape &shape, CallRequest request);
-  std::shared_ptr<const LoadedKernel> loadBase(const SizedKernel &problem);
+  std::shared_ptr<const LoadedKernel> loadBase(SizedKernelView problem);
 
   std::shared_ptr<const Plan> plan_;
+  FlatPlan flat_;
   Processor &processor_;
   Journal &journal_;
   int hotCalls_;
@@ -85,8 +89,9 @@ private:
   KernelCatalog catalog_;
   ShapeCache<BoundShape> shapes_;
   HotShapes hotShapes_;
+  std::shared_ptr<CompileRequest> wideBases_;
   std::unique_ptr<Executor> executor_;
-  std::atomic<int64_t> calls_ = 0, genericCalls_ = 0, misses_ = 0;
+  std::atomic<int64_t> calls_ = 0, genericCalls_ = 0, misses_ = 0, waitedCalls_ = 0;
   std::atomic<double> bindSeconds_ = 0;
   CompileService service_;
 };

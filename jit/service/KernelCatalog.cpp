@@ -1,23 +1,23 @@
 #include "jit/service/KernelCatalog.h"
 
-#include <cmath>
+#include "runtime/ShapeCache.h"
 
 namespace hotshape {
 namespace {
 
-/// Roughly how many doublings apart two variants are.
-double distanceBetween(const KernelVariant &have, const KernelVariant &want) {
-  constexpr double kOtherInstruction = 8;
-  auto doublings = [](auto lhs, auto rhs) {
-    return std::abs(std::log2(static_cast<double>(lhs) / static_cast<double>(rhs)));
-  };
-  double distance = have.schedule.instruction == want.schedule.instruction ? 0 : kOtherInstruction;
-  for (auto field : {&Schedule::tileM, &Schedule::tileN, &Schedule::tileK, &Schedule::unitsK,
-                     &Schedule::registerM, &Schedule::vector, &Schedule::splitK})
-    distance += doublings(have.schedule.*field, want.schedule.*field);
-  for (size_t position = 0; position < have.facts.size(); ++position)
-    distance += doublings(have.facts[position].divisor, want.facts[position].divisor);
-  return distance + (have.wide == want.wide ? 0 : 1);
+/// Adds the job's code to the choice, or else the job to those that it needs.
+void useJob(std::shared_ptr<KernelJob> job, KernelCatalog::Choice &choice) {
+  if (job->isReady())
+    choice.code.push_back(job->loaded);
+  else
+    choice.needed.push_back(std::move(job));
+}
+
+/// Whether a few doublings more would make the sizes too large for 32-bit offsets.
+bool nearsWideOffsets(const ProblemShape &shape, std::span<const int64_t> sizes) {
+  return std::ranges::any_of(shape.spans, [&](const SizeExpr &span) {
+    return !span.isConstant() && evaluateKernelSize(span, sizes) >= kNarrowLimit / 16;
+  });
 }
 
 } // namespace
@@ -35,10 +35,56 @@ Tier tierOf(const KernelVariant &variant) {
              : Tier::Generic;
 }
 
+const std::shared_ptr<const LoadedKernel> &KernelCatalog::Candidate::code() {
+  if (!knownCode && job && job->isReady())
+    knownCode = job->loaded;
+  return knownCode;
+}
+
+KernelCatalog::Candidate *KernelCatalog::Variants::find(const SizeClass &sizeClass) {
+  auto found = std::ranges::lower_bound(classes, sizeClass, {}, &Candidate::sizeClass);
+  return found != classes.end() && found->sizeClass == sizeClass ? &*found : nullptr;
+}
+
+void KernelCatalog::Variants::remember(SizeClass sizeClass, std::shared_ptr<KernelJob> job) {
+  // `nearestReady` goes through them all. Beyond so many, a class that is far away makes room.
+  constexpr ptrdiff_t kMostClasses = 1024;
+  auto place = std::ranges::lower_bound(classes, sizeClass, {}, &Candidate::sizeClass);
+  if (place != classes.end() && place->sizeClass == sizeClass)
+    return;
+  ptrdiff_t position = place - classes.begin();
+  classes.insert(place, {std::move(sizeClass), std::move(job)});
+  if (std::ssize(classes) > kMostClasses)
+    classes.erase(classes.begin() + (position + kMostClasses / 2) % kMostClasses);
+}
+
+KernelCatalog::Candidate *KernelCatalog::Variants::nearestReady(const SizeClass &wanted) {
+  Candidate *nearest = nullptr;
+  int least = std::numeric_limits<int>::max();
+  auto consider = [&](Candidate &candidate) {
+    if (std::optional<int> distance = classifier.distance(candidate.sizeClass, wanted);
+        distance && *distance < least && candidate.code()) {
+      least = *distance;
+      nearest = &candidate;
+    }
+  };
+  std::ranges::for_each(classes, consider);
+  consider(base);
+  return nearest;
+}
+
+size_t KernelCatalog::ProblemHash::operator()(SizedKernelView problem) const {
+  return hashSizes(problem.sizes) + problem.kernel;
+}
+
 KernelCatalog::KernelCatalog(std::shared_ptr<const Plan> plan, Chip chip,
                              std::span<const ScheduleOverride> overrides, SolutionLibrary library)
-    : plan_(std::move(plan)), chip_(std::move(chip)), library_(std::move(library)),
-      variants_(plan_->kernels.size()) {
+    : plan_(std::move(plan)), chip_(std::move(chip)), library_(std::move(library)) {
+  variants_.reserve(plan_->kernels.size());
+  for (const Plan::Kernel &kernel : plan_->kernels) {
+    Variants &variants = variants_.emplace_back(Variants{SizeClassifier(kernel.problem, chip_)});
+    variants.base.sizeClass = variants.classifier.baseClass();
+  }
   for (const ScheduleOverride &change : overrides) {
     Schedule::parse(change.schedule);
     std::string names;
@@ -59,16 +105,22 @@ KernelCatalog::KernelCatalog(std::shared_ptr<const Plan> plan, Chip chip,
 
 void KernelCatalog::adopt(std::span<const CatalogEntry> entries) {
   std::scoped_lock lock(mutex_);
+  std::shared_ptr<KernelJob> lastClass;
   for (const auto &[role, sizes, job] : entries) {
     adopted_.push_back(job);
+    Variants &variants = variants_[job->kernel];
     if (role == KernelRole::Specialised) {
       specialised_[{job->kernel, sizes}] = job;
+      SizeClass sizeClass = classOf({job->kernel, sizes});
+      if (lastClass && lastClass->kernel == job->kernel &&
+          lastClass->variant.accepts(shapeOf(job->kernel), sizes))
+        variants.remember(std::move(sizeClass), lastClass);
       continue;
     }
-    Variants &variants = variants_[job->kernel];
     variants.generic[job->variant] = job;
-    if (role != KernelRole::Class)
-      variants.bases[role == KernelRole::WideBase ? 1 : 0] = job;
+    (role == KernelRole::Class  ? lastClass
+     : role == KernelRole::Base ? variants.base.job
+                                : variants.wideBase) = job;
   }
 }
 
@@ -78,7 +130,7 @@ KernelVariant KernelCatalog::overridden(int kernel, KernelVariant variant) const
   return variant;
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::makeSpecialisedJob(const SizedKernel &problem) const {
+std::shared_ptr<KernelJob> KernelCatalog::makeSpecialisedJob(SizedKernelView problem) const {
   KernelVariant usual =
       overridden(problem.kernel, specialisedVariant(shapeOf(problem.kernel), chip_, problem.sizes));
   KernelVariant tuned = usual;
@@ -102,7 +154,7 @@ std::shared_ptr<KernelJob> KernelCatalog::genericJob(int kernel, const KernelVar
 
 std::shared_ptr<KernelJob> KernelCatalog::baseJob(int kernel, bool wide) {
   const ProblemShape &shape = shapeOf(kernel);
-  std::shared_ptr<KernelJob> &job = variants_[kernel].bases[wide ? 1 : 0];
+  std::shared_ptr<KernelJob> &job = wide ? variants_[kernel].wideBase : variants_[kernel].base.job;
   // An override may suit only some sizes, so it is kept off a base that has symbols.
   if (!job)
     job = shape.symbolCount != 0 ? genericJob(kernel, baseVariant(shape, chip_, wide))
@@ -111,20 +163,30 @@ std::shared_ptr<KernelJob> KernelCatalog::baseJob(int kernel, bool wide) {
   return job;
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::baseJobFor(const SizedKernel &problem) {
+std::shared_ptr<KernelJob> KernelCatalog::baseJobFor(SizedKernelView problem) {
   std::shared_ptr<KernelJob> narrow = baseJob(problem.kernel, false);
   return narrow->variant.accepts(shapeOf(problem.kernel), problem.sizes)
              ? narrow
              : baseJob(problem.kernel, true);
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::classJob(const SizedKernel &problem) {
-  return genericJob(problem.kernel, overridden(problem.kernel, classVariant(shapeOf(problem.kernel),
-                                                                            chip_, problem.sizes)));
+SizeClass KernelCatalog::classOf(SizedKernelView problem) {
+  return variants_[problem.kernel].classifier.classOf(problem.sizes, scratch_);
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::specialisedJob(const SizedKernel &problem,
-                                                         bool mayCreate) {
+std::shared_ptr<KernelJob> KernelCatalog::classJob(SizedKernelView problem) {
+  Variants &variants = variants_[problem.kernel];
+  SizeClass sizeClass = classOf(problem);
+  if (Candidate *known = variants.find(sizeClass))
+    return known->job;
+  std::shared_ptr<KernelJob> job = genericJob(
+      problem.kernel,
+      overridden(problem.kernel, classVariant(shapeOf(problem.kernel), chip_, problem.sizes)));
+  variants.remember(std::move(sizeClass), job);
+  return job;
+}
+
+std::shared_ptr<KernelJob> KernelCatalog::specialisedJob(SizedKernelView problem, bool mayCreate) {
   auto found = specialised_.find(problem);
   std::shared_ptr<KernelJob> job = found == specialised_.end() ? nullptr : found->second.lock();
   if (job || !mayCreate)
@@ -134,63 +196,69 @@ std::shared_ptr<KernelJob> KernelCatalog::specialisedJob(const SizedKernel &prob
     sweepAt_ = specialised_.size() * 5 / 4 + 64;
   }
   job = makeSpecialisedJob(problem);
-  specialised_[problem] = job;
+  specialised_[SizedKernel::of(problem)] = job;
   return job;
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::nearestReady(const SizedKernel &problem,
-                                                       const KernelVariant &wanted) {
-  std::shared_ptr<KernelJob> nearest;
-  double least = std::numeric_limits<double>::infinity();
-  for (const auto &[variant, job] : variants_[problem.kernel].generic) {
-    if (!job->isReady() || !variant.accepts(shapeOf(problem.kernel), problem.sizes))
-      continue;
-    if (double distance = distanceBetween(variant, wanted); distance < least) {
-      least = distance;
-      nearest = job;
-    }
-  }
-  return nearest;
+void KernelCatalog::chooseGeneric(SizedKernelView problem, const Goal &goal, Choice &choice) {
+  Variants &variants = variants_[problem.kernel];
+  choice.tier = Tier::Generic;
+  if (goal.pin || (!variants.overrides.empty() && adopted_.empty()))
+    return useJob(classJob(problem), choice);
+  SizeClass wanted = classOf(problem);
+  Candidate *own = variants.find(wanted);
+  if (own && own->code())
+    return choice.code.push_back(own->knownCode);
+  choice.lacksClasses |= !own || own->job->state != KernelJob::State::Failed;
+  if (Candidate *nearest = variants.nearestReady(wanted))
+    return choice.code.push_back(nearest->knownCode);
+  useJob(baseJobFor(problem), choice);
 }
 
-std::shared_ptr<KernelJob> KernelCatalog::chooseOne(const SizedKernel &problem, const Goal &goal,
-                                                    Choice &choice) {
-  if (problem.sizes.empty())
-    return baseJob(problem.kernel, false);
-  if (goal.pin == Tier::Generic)
-    return classJob(problem);
-  if (auto exact = specialisedJob(problem, goal.pin || goal.wantsSpecialised)) {
-    if (goal.pin || goal.wantsSpecialised || exact->isReady())
+void KernelCatalog::chooseOne(SizedKernelView problem, const Goal &goal, Choice &choice) {
+  if (problem.sizes.empty()) {
+    if (const auto &code = variants_[problem.kernel].base.code())
+      return choice.code.push_back(code);
+    return useJob(baseJob(problem.kernel, false), choice);
+  }
+  bool isWanted = goal.pin || goal.wantsSpecialised;
+  if (auto exact = goal.pin == Tier::Generic ? nullptr : specialisedJob(problem, isWanted)) {
+    bool isReady = exact->isReady();
+    if (isWanted || isReady)
       choice.held.push_back(exact);
-    if (goal.pin || exact->isReady())
-      return exact;
-    // Not `isDone`: the job may have become ready since the line above.
-    if (goal.wantsSpecialised && exact->state != KernelJob::State::Failed)
+    if (goal.pin || isReady)
+      return useJob(std::move(exact), choice);
+    // Not `isDone`: the job may have become ready meanwhile.
+    if (isWanted && exact->state != KernelJob::State::Failed)
       choice.laterSpecialised.push_back(exact);
   }
-  std::shared_ptr<KernelJob> ofClass = classJob(problem);
-  if (ofClass->isReady() || (!variants_[problem.kernel].overrides.empty() && adopted_.empty()))
-    return ofClass;
-  if (goal.wantsClasses && ofClass->state != KernelJob::State::Failed)
-    choice.laterClasses.push_back(ofClass);
-  std::shared_ptr<KernelJob> nearest = nearestReady(problem, ofClass->variant);
-  return nearest ? nearest : baseJobFor(problem);
+  chooseGeneric(problem, goal, choice);
 }
 
-KernelCatalog::Choice KernelCatalog::choose(std::span<const SizedKernel> problems,
+KernelCatalog::Choice KernelCatalog::choose(std::span<const SizedKernelView> problems,
                                             const Goal &goal) {
   Choice choice;
   choice.code.reserve(problems.size());
   std::scoped_lock lock(mutex_);
-  for (const SizedKernel &problem : problems) {
-    std::shared_ptr<KernelJob> job = chooseOne(problem, goal, choice);
-    choice.tier = std::min(choice.tier, tierOf(job->variant));
-    if (job->isReady())
-      choice.code.push_back(job->loaded);
-    else
-      choice.needed.push_back(std::move(job));
+  // The caches are cold, and this way the misses overlap.
+  for (SizedKernelView problem : problems) {
+    variants_[problem.kernel].classifier.prefetch();
+    __builtin_prefetch(variants_[problem.kernel].classes.data());
   }
+  for (SizedKernelView problem : problems)
+    chooseOne(problem, goal, choice);
   return choice;
+}
+
+KernelJobs KernelCatalog::classesOf(const Binding &binding) {
+  KernelJobs jobs;
+  for (const BoundKernel &kernel : binding.kernels)
+    if (tierOf(kernel.code->variant) == Tier::Generic)
+      jobs.push_back(entryFor(kernel.problem, Tier::Generic).job);
+  for (const BoundKernel &kernel : binding.kernels)
+    if (auto [number, sizes] = kernel.problem; nearsWideOffsets(shapeOf(number), sizes))
+      jobs.push_back(base(number, /*wide=*/true).job);
+  return jobs;
 }
 
 CatalogEntry KernelCatalog::base(int kernel, bool wide) {
@@ -198,20 +266,20 @@ CatalogEntry KernelCatalog::base(int kernel, bool wide) {
   return {wide ? KernelRole::WideBase : KernelRole::Base, {}, baseJob(kernel, wide)};
 }
 
-CatalogEntry KernelCatalog::baseFor(const SizedKernel &problem) {
+CatalogEntry KernelCatalog::baseFor(SizedKernelView problem) {
   std::scoped_lock lock(mutex_);
   std::shared_ptr<KernelJob> job = baseJobFor(problem);
   return {
-      job == variants_[problem.kernel].bases[0] ? KernelRole::Base : KernelRole::WideBase, {}, job};
+      job == variants_[problem.kernel].base.job ? KernelRole::Base : KernelRole::WideBase, {}, job};
 }
 
-CatalogEntry KernelCatalog::entryFor(const SizedKernel &problem, Tier tier) {
+CatalogEntry KernelCatalog::entryFor(SizedKernelView problem, Tier tier) {
   if (problem.sizes.empty())
     return base(problem.kernel, false);
   std::scoped_lock lock(mutex_);
   if (tier == Tier::Generic)
     return {KernelRole::Class, {}, classJob(problem)};
-  return {KernelRole::Specialised, problem.sizes, specialisedJob(problem, true)};
+  return {KernelRole::Specialised, SizedKernel::of(problem).sizes, specialisedJob(problem, true)};
 }
 
 } // namespace hotshape

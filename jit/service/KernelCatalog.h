@@ -1,7 +1,10 @@
 #pragma once
 
+#include "core/SizeClass.h"
 #include "jit/service/CompileService.h"
 #include "jit/tuning/Solutions.h"
+
+#include <unordered_map>
 
 namespace hotshape {
 
@@ -24,7 +27,7 @@ public:
   struct Goal {
     /// The only tier that will do.
     std::optional<Tier> pin;
-    bool wantsClasses = true, wantsSpecialised = false;
+    bool wantsSpecialised = false;
   };
 
   struct Choice {
@@ -32,8 +35,9 @@ public:
     std::vector<std::shared_ptr<const LoadedKernel>> code;
     Tier tier = Tier::Specialised;
     KernelJobs needed;
-    /// Those that would improve the choice.
-    KernelJobs laterClasses, laterSpecialised;
+    /// Whether some problem got other code than that of its class, which `classesOf` would give.
+    bool lacksClasses = false;
+    KernelJobs laterSpecialised;
     /// The specialised jobs that it uses or wants.
     KernelJobs held;
   };
@@ -42,42 +46,77 @@ public:
   KernelCatalog(std::shared_ptr<const Plan> plan, Chip chip,
                 std::span<const ScheduleOverride> overrides, SolutionLibrary library = {});
 
-  /// Adds a bundle's code for good. From then on no call waits for an overridden schedule.
+  /// Adds a bundle's code for good. From then on no call waits for an overridden schedule. A class
+  /// comes just before the specialised entry whose sizes it was chosen for.
   void adopt(std::span<const CatalogEntry> entries);
 
   /// The variant that is right for all sizes that fit its offsets.
   CatalogEntry base(int kernel, bool wide);
-  CatalogEntry baseFor(const SizedKernel &problem);
-  CatalogEntry entryFor(const SizedKernel &problem, Tier tier);
+  CatalogEntry baseFor(SizedKernelView problem);
+  CatalogEntry entryFor(SizedKernelView problem, Tier tier);
+  /// The class of each kernel of the binding that is not specialised, and its wide base if the
+  /// sizes come near to needing it.
+  KernelJobs classesOf(const Binding &binding);
   /// With the keys that the overrides set.
   KernelVariant overridden(int kernel, KernelVariant variant) const;
-  Choice choose(std::span<const SizedKernel> problems, const Goal &goal);
+  /// Without a pin, an override or a wish for specialised code, this runs no heuristic: sizes of a
+  /// class that is new get the code of the nearest one.
+  Choice choose(std::span<const SizedKernelView> problems, const Goal &goal);
 
 private:
+  /// A generic job, and sizes that it was chosen for.
+  struct Candidate {
+    /// Null until the job is ready.
+    const std::shared_ptr<const LoadedKernel> &code();
+
+    SizeClass sizeClass;
+    std::shared_ptr<KernelJob> job;
+    std::shared_ptr<const LoadedKernel> knownCode;
+  };
   struct Variants {
+    SizeClassifier classifier;
+    /// Sorted by class.
+    std::vector<Candidate> classes;
+    /// Its job is null until it is asked for, as is the wide one.
+    Candidate base;
     std::string overrides;
-    std::array<std::shared_ptr<KernelJob>, 2> bases;
+    std::shared_ptr<KernelJob> wideBase;
     std::map<KernelVariant, std::shared_ptr<KernelJob>> generic;
+
+    Candidate *find(const SizeClass &sizeClass);
+    void remember(SizeClass sizeClass, std::shared_ptr<KernelJob> job);
+    Candidate *nearestReady(const SizeClass &wanted);
+  };
+  struct ProblemHash {
+    using is_transparent = void; // NOLINT(readability-identifier-naming)
+    size_t operator()(SizedKernelView problem) const;
+  };
+  struct ProblemEqual {
+    using is_transparent = void; // NOLINT(readability-identifier-naming)
+    bool operator()(SizedKernelView lhs, SizedKernelView rhs) const {
+      return lhs.kernel == rhs.kernel && std::ranges::equal(lhs.sizes, rhs.sizes);
+    }
   };
 
   const ProblemShape &shapeOf(int kernel) const { return plan_->kernels[kernel].problem; }
   /// With the library's schedule, if it has one.
-  std::shared_ptr<KernelJob> makeSpecialisedJob(const SizedKernel &problem) const;
+  std::shared_ptr<KernelJob> makeSpecialisedJob(SizedKernelView problem) const;
   std::shared_ptr<KernelJob> genericJob(int kernel, const KernelVariant &variant);
   std::shared_ptr<KernelJob> baseJob(int kernel, bool wide);
-  std::shared_ptr<KernelJob> baseJobFor(const SizedKernel &problem);
-  std::shared_ptr<KernelJob> classJob(const SizedKernel &problem);
-  std::shared_ptr<KernelJob> specialisedJob(const SizedKernel &problem, bool mayCreate);
-  std::shared_ptr<KernelJob> nearestReady(const SizedKernel &problem, const KernelVariant &wanted);
-  std::shared_ptr<KernelJob> chooseOne(const SizedKernel &problem, const Goal &goal,
-                                       Choice &choice);
+  std::shared_ptr<KernelJob> baseJobFor(SizedKernelView problem);
+  SizeClass classOf(SizedKernelView problem);
+  std::shared_ptr<KernelJob> classJob(SizedKernelView problem);
+  std::shared_ptr<KernelJob> specialisedJob(SizedKernelView problem, bool mayCreate);
+  void chooseOne(SizedKernelView problem, const Goal &goal, Choice &choice);
+  void chooseGeneric(SizedKernelView problem, const Goal &goal, Choice &choice);
 
   std::shared_ptr<const Plan> plan_;
   Chip chip_;
   SolutionLibrary library_;
   std::mutex mutex_;
+  SizeProgram::Values scratch_;
   std::vector<Variants> variants_;
-  std::map<SizedKernel, std::weak_ptr<KernelJob>> specialised_;
+  std::unordered_map<SizedKernel, std::weak_ptr<KernelJob>, ProblemHash, ProblemEqual> specialised_;
   size_t sweepAt_ = 0;
   KernelJobs adopted_;
 };

@@ -152,14 +152,16 @@ private:
 };
 
 /// How often each tunable problem is launched.
-std::map<SizedKernel, int> countLaunches(const Plan &plan, std::span<const DimensionSizes> shapes) {
+std::map<SizedKernel, int> countLaunches(const FlatPlan &flat,
+                                         std::span<const DimensionSizes> shapes) {
+  const Plan &plan = *flat.source();
   std::map<SizedKernel, int> launches;
   for (const DimensionSizes &shape : shapes) {
-    UnrolledPlan unrolled = unroll(plan, checkSizes(plan.signature, shape));
+    UnrolledPlan unrolled = flat.unroll(checkSizes(plan.signature, shape));
     for (const UnrolledPlan::Step &step : unrolled.steps)
-      if (const SizedKernel &problem = unrolled.problems[step.problem];
+      if (SizedKernelView problem = unrolled.problems[step.problem];
           isTunable(plan.kernels[problem.kernel].problem))
-        ++launches[problem];
+        ++launches[SizedKernel::of(problem)];
   }
   return launches;
 }
@@ -188,8 +190,8 @@ std::vector<TunedKernel> tune(const Program &program, const std::vector<Dimensio
   std::shared_ptr<const Plan> plan =
       Compiler(processor.chip(), options, journal).compilePlan(program).plan;
   Tuner tuner(processor, plan, options, tuning);
-  std::vector<std::pair<double, SizedKernel>> shares =
-      tuner.weigh(countLaunches(*plan, shapes.empty() ? std::vector<DimensionSizes>(1) : shapes));
+  std::vector<std::pair<double, SizedKernel>> shares = tuner.weigh(
+      countLaunches(FlatPlan(plan), shapes.empty() ? std::vector<DimensionSizes>(1) : shapes));
   double remaining = 0;
   for (const auto &[share, problem] : shares)
     remaining += share;

@@ -1,5 +1,6 @@
 #include "core/SizeExpr.h"
 
+#include "core/SizeProgram.h"
 #include "hotshape/error.h"
 
 #include <gtest/gtest.h>
@@ -92,6 +93,36 @@ TEST(SizeExpr, SimplifyingAndPrintingKeepTheValue) {
     ASSERT_EQ(parse(expr.str()).evaluate(values), expected) << expr.str();
     ASSERT_TRUE(expected >= 0 || !provablyNonNegative(expr)) << expr.str();
   }
+}
+
+TEST(SizeProgram, GivesTheValuesOfItsExpressions) {
+  std::mt19937 random(2);
+  SizeProgram::Values results;
+  for (int trial = 0; trial < 200; ++trial) {
+    int64_t n = random() % 6, m = random() % 9, i = random() % (n + 1), j = random() % 4;
+    SizeProgram::Builder builder(std::vector<std::string>{"n", "m", "i", "j"});
+    std::vector<std::pair<SizeProgram::Ref, int64_t>> expected;
+    for (int count = 0; count < 20; ++count) {
+      auto [expr, value] = draw(random, {{"n", n}, {"m", m}, {"i", i}, {"j", j}}, count % 5);
+      expected.emplace_back(builder.add(expr), value);
+      ASSERT_EQ(builder.add(expr), expected.back().first);
+    }
+    builder.finish().evaluate(std::vector{n, m, i, j}, results);
+    for (auto [ref, value] : expected)
+      ASSERT_EQ(results[ref], value);
+  }
+}
+
+TEST(SizeProgram, AnOverflowHarmsOnlyTheValuesThatDependOnIt) {
+  SizeProgram::Builder builder(1);
+  SizeProgram::Ref twice = builder.add(parse("2 * s0")),
+                   capped = builder.add(parse("min(s0 * s0, 5)"));
+  EXPECT_THROW(builder.add(parse("s1")), Error);
+  SizeProgram::Values results;
+  builder.finish().evaluate(std::vector{int64_t{1} << 40}, results);
+  EXPECT_EQ(results[twice], int64_t{1} << 41);
+  EXPECT_THROW(results[capped], Error);
+  EXPECT_THROW(builder.finish().evaluate({}, results), Error);
 }
 
 } // namespace

@@ -66,6 +66,41 @@ TEST(Tiers, NoCallWaitsForACompileAndHotShapesMoveUp) {
   EXPECT_EQ(tierAt(model, 2, 5), Tier::Specialised) << "it has the same kernels";
 }
 
+TEST(Tiers, ANewClassBorrowsTheNearestCodeUntilItsOwnIsReady) {
+  ToyModel model("cpu", {.hotCalls = 100});
+  auto variantAt = [&](int64_t columns) {
+    return model.engine().profile({{ToyModel::input(1, columns)}}, 1).at(1).variant;
+  };
+  auto settleAt = [&](int64_t columns) {
+    model.check(1, columns);
+    model.engine().waitUntilSettled();
+  };
+  std::string base = variantAt(16);
+  settleAt(16);
+  std::string small = variantAt(16);
+  EXPECT_NE(small, base);
+  EXPECT_EQ(variantAt(8), small);
+  EXPECT_EQ(variantAt(1024), base);
+  settleAt(1024);
+  EXPECT_NE(variantAt(1024), base);
+  EXPECT_EQ(model.engine().statistics().waitedCalls, 0);
+}
+
+TEST(Tiers, WideOffsetsCompileBeforeACallNeedsThem) {
+  std::atomic<int> wide = 0;
+  auto count = [&](const KernelJob &job) { wide += job.variant.wide ? 1 : 0; };
+  ToyModel("cuda", {}, count, {0, 100}).engine().waitUntilSettled();
+  ToyModel open("cuda", {}, count);
+  open.check(100, 100);
+  open.engine().waitUntilSettled();
+  EXPECT_EQ(wide, 0);
+  open.engine().warm(ToyModel::sizes(1000, 100'000), Tier::Generic, false);
+  open.engine().waitUntilSettled();
+  EXPECT_EQ(wide.exchange(0), 3) << "the sizes come near";
+  ToyModel("cuda", {}, count, {0, 100'000}).engine().waitUntilSettled();
+  EXPECT_EQ(wide, 3) << "the ranges allow them";
+}
+
 TEST(Tiers, TheHottestShapeCompilesFirst) {
   Gate gate;
   ToyModel model("cpu", {}, gate.hook());
@@ -136,6 +171,7 @@ TEST(Tiers, APinHoldsUntilItIsChanged) {
   model.engine().pin(Tier::Specialised);
   callOften(model, 10, 1);
   callOften(model, 11, 1);
+  EXPECT_GE(model.engine().statistics().waitedCalls, 1);
   EXPECT_EQ(model.engine().statistics().specialisedCalls, 2);
   model.engine().pin(std::nullopt);
   callOften(model, 5000, 1);

@@ -112,11 +112,11 @@ std::shared_ptr<const LoadedKernel> load(Processor &processor, const KernelJob &
   return std::make_shared<const LoadedKernel>(std::move(loaded));
 }
 
-CompiledPlan makePlan() {
+CompiledPlan makePlan(SizeRange columnRange) {
   SizeExpr rows = SizeExpr::symbol("rows"), columns = SizeExpr::symbol("columns");
   SizeExpr count = rows * columns;
   Plan plan;
-  plan.signature = {{{"rows", {0, 1 << 20}}, {"columns"}},
+  plan.signature = {{{"rows", {0, 1 << 20}}, {"columns", columnRange}},
                     {{"x", ElementType::F32, {rows, columns}}},
                     {{"y", ElementType::F32, {rows, columns}}}};
   for (const ToyKernel &kernel : kKernels) {
@@ -147,7 +147,7 @@ thread_local int64_t allocations = 0;
 
 } // namespace
 
-ToyModel::ToyModel(const std::string &target, CompileOptions options, Hook hook)
+ToyModel::ToyModel(const std::string &target, CompileOptions options, Hook hook, SizeRange columns)
     : device_(Device::open(target)),
       journal_({.log = [this](LogLevel level, const std::string &message) {
         std::scoped_lock lock(mutex_);
@@ -162,7 +162,8 @@ ToyModel::ToyModel(const std::string &target, CompileOptions options, Hook hook)
       ++journal_.kernelsCompiled;
     }
   };
-  engine_ = std::make_unique<Engine>(makePlan(), device_.processor(), options, build, journal_);
+  engine_ =
+      std::make_unique<Engine>(makePlan(columns), device_.processor(), options, build, journal_);
 }
 
 Tensor ToyModel::input(int64_t rows, int64_t columns, int seed) {

@@ -15,7 +15,8 @@ public:
   /// Called before each kernel is "compiled". It may block or throw.
   using Hook = std::function<void(const KernelJob &)>;
 
-  explicit ToyModel(const std::string &target, CompileOptions options = {}, Hook hook = {});
+  explicit ToyModel(const std::string &target, CompileOptions options = {}, Hook hook = {},
+                    SizeRange columns = {});
 
   Engine &engine() { return *engine_; }
   const Device &device() const { return device_; }
