@@ -16,6 +16,10 @@ std::shared_ptr<ShapeUsage> HotShapes::review(const std::shared_ptr<ShapeUsage> 
     usage->isHot = true;
     return nullptr;
   }
+  // Even the place of a shape that is no longer bound must be earned: traffic over more shapes than
+  // stay bound would otherwise keep the compiler busy for ever.
+  if (since == 0)
+    return nullptr;
   for (std::weak_ptr<ShapeUsage> &member : members_)
     if (std::shared_ptr<ShapeUsage> other = member.lock(); !other || other->lastCall < since) {
       member = usage;

@@ -193,6 +193,18 @@ TEST(Tiers, AQuietHotShapeMakesRoomAndABusyOneDoesNot) {
   EXPECT_EQ(tierAt(model, 1, 20), Tier::Specialised);
 }
 
+TEST(Tiers, ShapesThatComeAndGoStopBeingSpecialised) {
+  ToyModel model("cpu", {.maxBoundShapes = 4, .maxHotShapes = 2});
+  for (int columns = 100; columns < 120; ++columns) {
+    callOften(model, columns, 5);
+    model.engine().waitUntilSettled();
+    EXPECT_EQ(tierAt(model, 1, columns), columns < 102 ? Tier::Specialised : Tier::Generic);
+  }
+  callOften(model, 119, 40);
+  model.engine().waitUntilSettled();
+  EXPECT_EQ(tierAt(model, 1, 119), Tier::Specialised);
+}
+
 TEST(Tiers, ShutdownDropsWhatIsQueued) {
   constexpr int kShapes = 1000;
   std::atomic<int> compiles = 0;
