@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <pthread.h>
+#include <sched.h>
 
 namespace hotshape {
 namespace {
@@ -43,6 +44,18 @@ bool spinUntil(IsDone isDone) {
     else if (now > deadline)
       return false;
   }
+}
+
+/// Linux may wake a thread on the core of the thread that woke it, and take milliseconds to part
+/// the two.
+void leaveCore(int core) {
+  cpu_set_t allowed;
+  if (sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 /// The calling thread's own memory, or null if there is not enough.
@@ -134,7 +147,10 @@ public:
   void wake(int count) {
     for (int awake = awake_; awake < count;)
       if (awake_.compare_exchange_weak(awake, awake + 1)) {
-        threads_.Schedule([this] { serve(); });
+        threads_.Schedule([this, core = sched_getcpu()] {
+          leaveCore(core);
+          serve();
+        });
         ++awake;
       }
   }
