@@ -1,5 +1,7 @@
 #include "bench/service/Measure.h"
 
+#include <sys/resource.h>
+
 namespace hotshape::bench {
 namespace {
 
@@ -33,6 +35,12 @@ std::pair<double, double> timeKernels(const Model &model, const Request &request
   });
 }
 
+int64_t countPageFaults() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_minflt;
+}
+
 /// The time of a call, and how much of that went into binding.
 std::pair<double, double> timeWithBind(const Model &model, const Request &request) {
   double before = model.statistics().bindSeconds;
@@ -51,12 +59,14 @@ void measureFirstCalls(const std::filesystem::path &file, const Settings &settin
     Request request(program, model, sizes);
     model.waitUntilSettled();
     int64_t workspaceBefore = model.statistics().workspaceBytes;
+    int64_t faultsBefore = countPageFaults();
     auto [first, bind] = timeWithBind(model, request);
+    int64_t faults = countPageFaults() - faultsBefore;
     double second = request.time(model);
     int64_t workspace = model.statistics().workspaceBytes;
     auto [generic, specialised] = timeCalls(model, request);
-    std::printf("| %s | %s | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
-                file.stem().c_str(), describe(sizes).c_str(), bind,
+    std::printf("| %s | %s | %.0f | %ld | %.0f | %.0f | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
+                file.stem().c_str(), describe(sizes).c_str(), bind, faults,
                 static_cast<double>(workspace > workspaceBefore ? workspace : 0) / 1e6, first,
                 second, generic, specialised, first / firstCallBound(specialised),
                 generic / specialised);
@@ -110,10 +120,11 @@ std::vector<SmallCase> smallCases() {
 } // namespace
 
 void measureTiers(const Settings &settings) {
-  std::puts("| Model | Shape | Bind, µs (at most 200) | Workspace grows to, MB | First call, µs | "
+  std::puts("| Model | Shape | Bind, µs (at most 200) | Page faults | Workspace grows to, MB | "
+            "First call, µs | "
             "Second call, µs | Generic, µs | Specialised, µs | First / (1.5 × specialised + 1 ms) "
             "(at most 1) | Generic / specialised (1 to 1.3) |\n"
-            "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+            "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
   for (const std::filesystem::path &file : settings.models)
     measureFirstCalls(file, settings);
   std::puts("\n| Workspace, MB | Allocating, µs | Freeing, µs |\n|--:|--:|--:|");
