@@ -32,6 +32,8 @@ public:
   }
 
   Schedule choose() {
+    if (chooseSparse())
+      return schedule_;
     bool isNarrow = 2 * n_.value <= lanes_;
     bool hasLongRuns = !turnsA_ && request_.trait(traits::kRun).value >= 2 * lanes_;
     if (hasLongRuns && (isNarrow || (turnsB_ && m_.value <= lanes_))) {
@@ -71,6 +73,32 @@ private:
         std::min<int64_t>(mostPanels_, (isShallow() ? 65536 : 4096) / schedule_.registerN);
   }
 
+  /// A row's sums take whole panels, in enough vectors to hide the latency of an FMA.
+  bool chooseSparse() {
+    constexpr int64_t kLeastRows = 32, kMostRows = 224, kLeastRun = 32, kMaskBits = 64;
+    Extent run = request_.trait(traits::kRun);
+    if (!has(traits::kSparseA) || !isPacked_ || !n_.exact || m_.value < kLeastRows ||
+        run.value < kLeastRun)
+      return false;
+    int64_t panel = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
+    int64_t width = (lanes_ == 16 ? 10 : 8) * lanes_ / panel * panel;
+    while (width > 0 && n_.value % width != 0)
+      width -= panel;
+    if (width < 4 * lanes_)
+      return false;
+    int64_t deepest = std::min(kMaskBits, kNearBytes / bytes_ / width / lanes_ * lanes_);
+    int64_t threads = request_.chip.computeUnits, across = request_.batch.value * n_.value / width;
+    int64_t bands = divideUp(m_.value, kMostRows);
+    while (bands * across < 8 * threads && bands * across % threads != 0 &&
+           m_.value / (bands + 1) >= kLeastRows)
+      ++bands;
+    schedule_.instruction = kFmaSparse;
+    schedule_.tileM = static_cast<int>(divideUp(m_.value, bands));
+    schedule_.tileN = schedule_.registerN = static_cast<int>(width);
+    schedule_.tileK = static_cast<int>(roundUp(evenPart(run.value, deepest), lanes_));
+    return true;
+  }
+
   void chooseAlongK() {
     schedule_.instruction = kFmaAlongK;
     // Two columns are better than four if B then has to pass only one strip.
@@ -90,7 +118,9 @@ private:
     schedule_.registerN = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
     int64_t vectors = schedule_.registerN / lanes_;
     int64_t tallest = isShallow() ? 3 : vectors == 1 ? 10 : 8;
-    setHeight(std::min((request_.chip.registers - vectors - 1) / vectors, tallest));
+    // Without VNNI, each factor of bytes is split in two.
+    int64_t factors = (vectors + 1) * (has(traits::kBytes) && lanes_ < 16 ? 2 : 1);
+    setHeight(std::min((request_.chip.registers - factors) / vectors, tallest));
   }
 
   void chooseSlab() {

@@ -31,10 +31,14 @@ constexpr std::string_view kDepth = "depth";
 constexpr std::string_view kAAlongM = "a_along_m";
 /// Of a contraction: whether m has at most one loop, so that vectors can run along it.
 constexpr std::string_view kFlatM = "flat_m";
+/// Of a contraction: whether many elements of A are likely to be zero, and can be skipped.
+constexpr std::string_view kSparseA = "sparse_a";
+/// Of a contraction: whether each element of A and B is four bytes.
+constexpr std::string_view kBytes = "bytes";
 } // namespace traits
 
 /// The CPU's values for `Schedule::instruction`. The vectors of plain "fma" run along n.
-constexpr std::string_view kFmaAlongM = "fma_m", kFmaAlongK = "fma_k";
+constexpr std::string_view kFmaAlongM = "fma_m", kFmaAlongK = "fma_k", kFmaSparse = "fma_sparse";
 
 /// A size as the heuristic sees it. If it is not exact, the schedule must be right for any other.
 struct Extent {

@@ -312,3 +312,24 @@ def Tile_FailOp : Tile_Op<"fail", [kWrites]> {
   let arguments = (ins Tile_Tile:$condition, Hs_IntAttr:$code);
   let assemblyFormat = "$code `if` $condition attr-dict `:` type($condition)";
 }
+
+def Tile_BitsOp : Tile_Op<"bits", [Pure]> {
+  let summary = "On the CPU, up to 64 conditions as one integer, the first in its lowest bit";
+  let arguments = (ins Tile_Tile:$condition);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
+}
+
+def Tile_DotBytesOp : Tile_Op<"dot_bytes", [Pure, AllTypesMatch<["a", "b", "sums", "result"]>]> {
+  let summary = "On the CPU, adds to each i32 the products of four unsigned and four signed bytes";
+  let description = [{ With `vnni` it may only run where `tile.has_vnni` is true. }];
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sums, UnitAttr:$vnni);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "(`vnni` $vnni^)? $a `,` $b `,` $sums attr-dict `:` type($result)";
+}
+
+def Tile_HasVnniOp : Tile_Op<"has_vnni", [Pure]> {
+  let summary = "Whether the processor that runs the kernel has AVX-512 VNNI";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}

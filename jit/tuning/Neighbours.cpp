@@ -47,6 +47,8 @@ private:
       return {{&S::tileM, s_.unitsM * (unit ? unit->m : 1), m},
               {&S::tileN, s_.unitsN * (unit ? unit->n : 1), n},
               {&S::tileK, unit ? unit->k : 4, k}};
+    if (s_.instruction == kFmaSparse)
+      return {{&S::tileM, 1, m}, {&S::tileK, lanes, 64}};
     if (isContraction_) {
       if (s_.instruction == kFmaAlongM)
         std::swap(m, n);

@@ -34,8 +34,8 @@ namespace {
 /// Upstream would turn any other math op into a call of a library.
 LogicalResult checkOp(Operation *op, const Chip &chip) {
   if (isa_and_present<math::MathDialect>(op->getDialect()) &&
-      !isa<math::AbsFOp, math::AbsIOp, math::CopySignOp, math::CountLeadingZerosOp, math::CtPopOp>(
-          op))
+      !isa<math::AbsFOp, math::AbsIOp, math::CopySignOp, math::CountLeadingZerosOp,
+           math::CountTrailingZerosOp, math::CtPopOp>(op))
     return op->emitOpError("has no inline expansion");
   return backend::checkAmdMatrixInstruction(op, chip);
 }

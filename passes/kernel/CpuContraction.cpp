@@ -56,6 +56,9 @@ public:
     nextPanel_ = mod(firstPanel_ + panelCount_, panels);
     hasOneSlab_ = slabs == 1 && steps_ == 1;
     allocate(tiles);
+    // A kernel runs on every processor of its chip's row, so it holds the loops for both kinds.
+    if (problem_.multipliesBytes && lanes_ == 16 && b_.chip.name == "avx512" && !alongK_)
+      hasVnni_ = tile::HasVnniOp::create(b_, b_.getI1Type());
     b_.loop(steps_, "step", [&](const SizeExpr &step) { emitStep(step); });
     if (split_ > 1)
       b_.when(b_.arrive(tile_, tiles), [&] {
@@ -76,6 +79,7 @@ private:
   /// One register tile in one step. Its strip and panel count from the block's first.
   struct Place {
     SizeExpr step, strip, panel;
+    bool usesVnni = false;
   };
 
   /// The start and length of one of `shares` even shares, so that no block is left with a sliver.
@@ -327,6 +331,12 @@ private:
                   /*far=*/true);
   }
 
+  Value multiplyAdd(const Place &place, Value a, Value b, Value sums) {
+    if (!problem_.multipliesBytes)
+      return b_.multiplyAdd(a, b, sums);
+    return tile::DotBytesOp::create(b_, sums.getType(), a, b, sums, place.usesVnni);
+  }
+
   /// Each element of A is broadcast, and meets vectors along n.
   Value multiplyAcross(const Place &place, int64_t height) {
     Layout layout = layoutOfRows(height);
@@ -344,7 +354,7 @@ private:
                         .span(n_, firstColumn(place.panel), 1)
                         .evaluate(bNode_);
         prefetchNextSlab(place, piece, k);
-        return Tiles{b_.multiplyAdd(a, b_.convert(b, sumType_), total[0])};
+        return Tiles{multiplyAdd(place, a, b_.convert(b, sumType_), total[0])};
       });
     })[0];
   }
@@ -366,7 +376,7 @@ private:
       };
       Value b = slab_ ? b_.load(layout, slab_, slabOffset(place.panel, piece, k, column))
                       : scope.evaluate(bNode_);
-      return Tiles{b_.multiplyAdd(factor(scope.evaluate(a_)), factor(b), total)};
+      return Tiles{multiplyAdd(place, factor(scope.evaluate(a_)), factor(b), total)};
     };
     Value zeros = b_.zeros(layout, sumType_);
     Tiles sums = forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
@@ -436,13 +446,7 @@ private:
       return;
     bool far = depth * width_ * bytesOf(sumType_) > kNearBytes;
     forRows(place.strip, place.panel, [&](Scope &scope, const SizeExpr &) {
-      for (const Store &store : problem_.stores) {
-        problem_.walk(store.value, [&](const Node *node) {
-          if (node->kind == Node::Kind::Load && m_.appearsIn(node->offset))
-            scope.prefetch(node, n_, far);
-        });
-        scope.prefetchTarget(store, n_, far);
-      }
+      prefetchEpilogue(scope, problem_, m_, n_, far);
     });
   }
 
@@ -473,7 +477,13 @@ private:
       b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) {
         Place place{step, strip, panel};
         b_.when(finishes, [&] { prefetchResults(place); });
-        accumulateAtBestHeight(place, chooseHeights());
+        if (hasVnni_)
+          b_.when(
+              hasVnni_,
+              [&] { accumulateAtBestHeight({step, strip, panel, true}, chooseHeights()); },
+              [&] { accumulateAtBestHeight(place, chooseHeights()); });
+        else
+          accumulateAtBestHeight(place, chooseHeights());
         b_.when(finishes, [&] { finish(strip, panel); });
       });
     });
@@ -497,13 +507,28 @@ private:
   std::optional<SizeExpr> strideOfA_, nextSlab_;
 
   /// Without `strips_` or `slab_`, that operand is read where it lies.
-  Value strips_, slab_, zeros_, sums_;
+  Value strips_, slab_, zeros_, sums_, hasVnni_;
   int64_t group_ = 1;
   bool stripIsDepthMajor_ = false;
 };
 
 } // namespace
 
-void emitCpuContraction(KernelBuilder &builder) { CpuContraction(builder).emit(); }
+void prefetchEpilogue(Scope &scope, const Problem &problem, const Axis &m, const Axis &n,
+                      bool far) {
+  for (const Store &store : problem.stores) {
+    problem.walk(store.value, [&](const Node *node) {
+      if (node->kind == Node::Kind::Load && m.appearsIn(node->offset))
+        scope.prefetch(node, n, far);
+    });
+    scope.prefetchTarget(store, n, far);
+  }
+}
+
+void emitCpuContraction(KernelBuilder &builder) {
+  if (builder.schedule.instruction == kFmaSparse)
+    return emitCpuSparseContraction(builder);
+  CpuContraction(builder).emit();
+}
 
 } // namespace hotshape

@@ -76,6 +76,39 @@ SmallVector<const Node *, 4> findFactors(const Problem &problem) {
   return factors;
 }
 
+/// Whether `factor` widens a byte that lies in a group of four along `quad`, in a buffer that is
+/// read in no other way.
+bool liesInQuads(const Problem &problem, const Node *factor, const Loop &quad) {
+  const Node *load = factor->operands[0];
+  SizeExpr first = load->offset.substitute(quad.name, 0);
+  return load->kind == Kind::Load && load->type.isInteger(8) &&
+         load->offset == first + quad.index() && first.knownDivisor() % 4 == 0 &&
+         llvm::none_of(load->guards, [&](const SizeExpr &x) { return x.dependsOn(quad.name); }) &&
+         llvm::none_of(problem.nodes, [&](const Node &other) {
+           return other.kind == Kind::Load && other.buffer == load->buffer && &other != load;
+         });
+}
+
+/// Reads both factors as i32, and drops the loop over the four bytes of each.
+bool tryJoinBytes(Problem &problem, MutableArrayRef<const Node *> factors) {
+  if (problem.k.loops.empty() || problem.k.loops.back().extent != 4 ||
+      !isa_and_nonnull<arith::ExtUIOp>(factors[0]->op) ||
+      !isa_and_nonnull<arith::ExtSIOp>(factors[1]->op) || !factors[0]->type.isInteger(32) ||
+      !llvm::all_of(factors, [&](const Node *factor) {
+        return liesInQuads(problem, factor, problem.k.loops.back());
+      }))
+    return false;
+  Loop quad = problem.k.loops.pop_back_val();
+  for (const Node *&factor : factors) {
+    Node &load = *llvm::find_if(problem.nodes,
+                                [&](const Node &node) { return &node == factor->operands[0]; });
+    load.offset = floorDiv(load.offset.substitute(quad.name, 0), 4);
+    problem.buffers[load.buffer].type = load.type = factor->type;
+    factor = &load;
+  }
+  return true;
+}
+
 bool tryContraction(Problem &problem, ArrayRef<Loop> loops) {
   SmallVector<const Node *, 4> factors = findFactors(problem);
   if (factors.empty() || llvm::any_of(problem.stores, [&](const Store &store) {
@@ -88,7 +121,11 @@ bool tryContraction(Problem &problem, ArrayRef<Loop> loops) {
              !problem.dependsOn(factors[1 - side], {{loop}});
     };
   };
-  if (llvm::none_of(loops, onlyIn(0)) || llvm::none_of(loops, onlyIn(1)))
+  if (llvm::none_of(loops, onlyIn(1)))
+    return false;
+  // Only a contraction has the instructions for bytes, so it takes them even with a single row.
+  problem.multipliesBytes = problem.multipliesBytes && tryJoinBytes(problem, factors);
+  if (!problem.multipliesBytes && llvm::none_of(loops, onlyIn(0)))
     return false;
   problem.batch = makeAxis(problem, loops, [&](const Loop &loop) {
     return !loop.reduces && !onlyIn(0)(loop) && !onlyIn(1)(loop);
@@ -317,11 +354,25 @@ ProblemShape summarize(const Problem &problem) {
     set(traits::kFlatM, problem.m.loops.size() <= 1 ? 1 : 0);
     if (hasHeavyEpilogue(problem))
       set(traits::kHeavyEpilogue, 1);
+    if (problem.hasSparseA && canSkipZeros(problem))
+      set(traits::kSparseA, 1);
+    if (problem.multipliesBytes)
+      set(traits::kBytes, 1);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());
   }
   return shape;
+}
+
+bool canSkipZeros(const Problem &problem) {
+  const Node *a = problem.factors[0];
+  if (a->kind != Kind::Load || problem.factors[1]->kind != Kind::Load || !a->type.isF32() ||
+      problem.k.loops.empty() || !problem.gathers.empty())
+    return false;
+  const Loop &run = problem.k.loops.back();
+  return a->offset == a->offset.substitute(run.name, 0) + run.index() &&
+         llvm::none_of(a->guards, [&](const SizeExpr &x) { return x.dependsOn(run.name); });
 }
 
 bool isPanelled(const SizeExpr &offset, const Problem &problem) {

@@ -91,6 +91,10 @@ struct Problem {
   Axis batch, m, n, k, depth;
   /// Of a contraction: A and B. Of an attention: query, key, value and perhaps bias. As in memory.
   llvm::SmallVector<const Node *, 4> factors;
+  /// Of a contraction: whether many elements of A are likely to be zero.
+  bool hasSparseA = false;
+  /// Of a contraction: whether each i32 stands for four bytes along k, unsigned in A, signed in B.
+  bool multipliesBytes = false;
   double scale = 1;
   /// Of a reduction: whether its largest operand is contiguous along k.
   bool alongK = false;
@@ -116,6 +120,8 @@ Problem readProblem(mlir::func::FuncOp kernel);
 /// Merges loops where the accesses allow it, and divides them among the axes of a skeleton.
 void classify(Problem &problem, llvm::SmallVector<Loop> loops);
 ProblemShape summarize(const Problem &problem);
+/// Whether A can be read a row at a time, and its zeros left out.
+bool canSkipZeros(const Problem &problem);
 /// Whether the rows of B follow each other so closely that the CPU need not pack them.
 bool isPanelled(const SizeExpr &offset, const Problem &problem);
 

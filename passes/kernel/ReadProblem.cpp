@@ -2,6 +2,7 @@
 #include "hotshape/error.h"
 #include "passes/fusion/Grouping.h"
 #include "passes/kernel/Problem.h"
+#include "passes/linalg/Hints.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -340,6 +341,8 @@ private:
     }
     if (ValueRange(reduction.next).getTypes() != ValueRange(reduction.totals).getTypes())
       throw Error("the body of a reduction must combine each total with one element of its type");
+    problem_.hasSparseA = op->hasAttr(kSparseHint);
+    problem_.multipliesBytes = op->hasAttr(kBytesHint);
     Point point{op, domain_.loopsOf(op)};
     for (auto [next, init] : llvm::zip(reduction.next, op.getOutputs())) {
       reduction.elements.push_back(scalar(next, point));

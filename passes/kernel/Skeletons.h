@@ -9,6 +9,7 @@ void emitMap(KernelBuilder &builder);
 void emitReduce(KernelBuilder &builder);
 void emitSerial(KernelBuilder &builder);
 void emitCpuContraction(KernelBuilder &builder);
+void emitCpuSparseContraction(KernelBuilder &builder);
 void emitCpuAttention(KernelBuilder &builder);
 void emitCpuColumns(KernelBuilder &builder);
 void emitGpuContraction(KernelBuilder &builder);
@@ -40,6 +41,9 @@ Tiles combine(KernelBuilder &builder, const Reduction &reduction, mlir::ValueRan
 
 /// Whether there is one reduction, and nothing is stored along its rows.
 bool goesThroughRowsOnce(const Problem &problem);
+
+/// Asks for what a product's epilogue reads and writes in one row, which runs along `n`.
+void prefetchEpilogue(Scope &scope, const Problem &problem, const Axis &m, const Axis &n, bool far);
 
 /// Roughly how long the CPU takes for one vector of a kernel's elementwise work.
 int64_t cyclesPerVector(const Problem &problem);

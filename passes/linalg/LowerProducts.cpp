@@ -1,5 +1,6 @@
 // Dot, convolution and attention, with the layouts and packed weights that their kernels want.
 #include "core/Heuristics.h"
+#include "passes/linalg/CpuProducts.h"
 #include "passes/linalg/Lowerings.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,9 +18,10 @@ using LoopOf = function_ref<AffineExpr(int)>;
 
 /// Stores the weights as the chip reads them: matrix instructions take k fastest, a GPU's FMA n,
 /// and the CPU panels as wide as its register tile. `outer` are the axes that come first in all
-/// forms, and `depth` those that are summed over.
+/// forms, and `depth` those that are summed over. With a `quad` loop, the last of those counts
+/// quads of bytes, and each quad takes one place in a panel.
 Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &outer, int nAxis,
-                        const AxisOrder &depth, LoopOf loopOf) {
+                        const AxisOrder &depth, LoopOf loopOf, AffineExpr quad = {}) {
   ElementType type = *hs::toElementType(weights.elementType());
   std::optional<int64_t> n = weights.shape[nAxis].asConstant();
   AxisOrder order = outer;
@@ -37,17 +39,30 @@ Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &
   order.push_back(nAxis);
   llvm::append_range(order, depth);
   order.push_back(laneAxis);
+  int byteAxis = laneAxis + 1;
+  if (quad) {
+    shape[depth.back()] = floorDiv(shape[depth.back()], kQuad);
+    shape.push_back(kQuad);
+    order.push_back(byteAxis);
+  }
+  auto join = [&](int high, int64_t base, int low) -> Value {
+    return arith::AddIOp::create(b, arith::MulIOp::create(b, b.position(high), b.size(base)),
+                                 b.position(low));
+  };
   Laid panels = b.generate(shape, order, {}, weights, [&](ValueRange) {
-    Value column = arith::AddIOp::create(
-        b, arith::MulIOp::create(b, b.position(nAxis), b.size(width)), b.position(laneAxis));
+    Value column = join(nAxis, width, laneAxis);
     if (*n % width != 0) // The last panel repeats the last column.
       column = arith::MinSIOp::create(b, column, b.size(*n - 1));
-    return b.extract(weights, [&](int axis) { return axis == nAxis ? column : b.position(axis); });
+    return b.extract(weights, [&](int axis) {
+      if (quad && axis == depth.back())
+        return join(axis, kQuad, byteAxis);
+      return axis == nAxis ? column : b.position(axis);
+    });
   });
   return b.subscript(b.materialize(panels), [&](int axis) {
     if (axis == nAxis || axis == laneAxis)
       return axis == nAxis ? loopOf(nAxis).floorDiv(width) : loopOf(nAxis) % width;
-    return loopOf(axis);
+    return axis == byteAxis ? quad : loopOf(axis);
   });
 }
 
@@ -99,6 +114,24 @@ Laid buildDot(LinalgBuilder &b, const Laid &lhs, const Laid &rhs) {
   return result;
 }
 
+/// `rhs` has constant sizes.
+Laid buildDotOfBytes(LinalgBuilder &b, const Laid &lhs, const Laid &rhs, const SizeList &shape) {
+  auto rank = static_cast<int>(shape.size());
+  SizeList loops = shape;
+  loops.append({ceilDiv(lhs.shape.back(), kQuad), kQuad});
+  AffineExpr k = b.getAffineDimExpr(rank), quad = b.getAffineDimExpr(rank + 1);
+  Subscripted left = b.subscript(
+      b.materialize(b.arrange(toQuads(b, lhs, rank - 1), rowMajor(rank))),
+      [&](int axis) { return axis == rank - 1 ? k * kQuad + quad : b.getAffineDimExpr(axis); });
+  AxisOrder batch = rowMajor(rank - 2);
+  llvm::erase_if(batch, [&](int axis) { return !llvm::is_contained(rhs.axes, axis); });
+  Subscripted right = packWeights(
+      b, toQuads(b, rhs, rank - 2), batch, rank - 1, {rank - 2},
+      [&](int axis) { return axis == rank - 2 ? k : b.getAffineDimExpr(axis); }, quad);
+  return {multiplyAndSumBytes(b, loops, rank, {left, right}), rowMajor(rank), shape,
+          lhs.constant && rhs.constant && isStatic(loops)};
+}
+
 bool isChannelsLast(const Laid &input) {
   AxisOrder stored = input.axes;
   llvm::erase_if(stored, [&](int axis) { return axis == Laid::kUnit || input.shape[axis] == 1; });
@@ -146,6 +179,28 @@ std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &
   return {padsFirst ? input : b.pad(input, before, after, zero), weights};
 }
 
+/// The operands as bytes, with the channels last and in whole quads.
+OpContext withQuads(OpContext context) {
+  LinalgBuilder &b = context.builder;
+  for (Laid &operand : context.inputs)
+    operand = toQuads(b, operand, 1);
+  context.inputs[0] =
+      b.materialize(b.arrange(context.inputs[0], channelsLast(context.shape.size())));
+  context.elementType = b.getI8Type();
+  return context;
+}
+
+/// Gives the group a new last axis, which lies in front of the one that it divides.
+Laid splitGroups(LinalgBuilder &b, const Laid &source, int axis, int64_t groups) {
+  Laid split = b.arrange(source, source.order());
+  split.axes.insert(llvm::find(split.axes, axis), static_cast<int>(split.shape.size()));
+  split.shape[axis] = floorDiv(split.shape[axis], groups);
+  split.shape.push_back(groups);
+  split.tensor = b.reshape(split.tensor,
+                           llvm::map_to_vector(split.axes, [&](int i) { return split.shape[i]; }));
+  return split;
+}
+
 } // namespace
 
 Value multiplyAndSum(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
@@ -167,21 +222,30 @@ AxisOrder channelsLast(size_t rank) {
   return order;
 }
 
-Laid lower(hs::DotOp, const OpContext &context) {
+Laid lower(hs::DotOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
-  return narrowTo(b, buildDot(b, context.inputs[0], context.inputs[1]), context.elementType);
+  const Laid &lhs = context.inputs[0], &rhs = context.inputs[1];
+  if (multipliesBytes(b, op) && isStatic(ArrayRef(rhs.shape).take_back(2)) &&
+      rhs.shape.back() != 1 && lhs.shape.back() != 0)
+    return buildDotOfBytes(b, lhs, rhs, context.shape);
+  Laid sums = buildDot(b, lhs, rhs);
+  hintAtZeros(b, op, sums.tensor);
+  return narrowTo(b, sums, context.elementType);
 }
 
 Laid lower(hs::ConvolutionOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
-  auto [input, weights] = prepareConvolution(op, context);
+  bool ofBytes = op.getGroups() == 1 && multipliesBytes(b, op) &&
+                 isStatic(context.inputs[1].shape) && context.shape[1] != 1;
+  OpContext operands = ofBytes ? withQuads(context) : context;
+  auto [input, weights] = prepareConvolution(op, operands);
   auto spatial = static_cast<int>(context.shape.size()) - 2;
   int64_t groups = op.getGroups();
-  SizeExpr filters = floorDiv(weights.shape[0], groups), channels = weights.shape[1];
+  SizeExpr filters = floorDiv(weights.shape[0], groups);
 
   // The loops: batch, positions, group, filter; then window and channel, in the input's order.
-  AxisOrder depth(llvm::drop_begin(keepsPlanes(op, context) ? rowMajor(spatial + 2)
-                                                            : channelsLast(spatial + 2)));
+  AxisOrder depth(llvm::drop_begin(keepsPlanes(op, operands) ? rowMajor(spatial + 2)
+                                                             : channelsLast(spatial + 2)));
   SizeList loops = {context.shape[0]};
   llvm::append_range(loops, llvm::drop_begin(context.shape, 2));
   llvm::append_range(loops, SizeList{groups, filters});
@@ -192,44 +256,39 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
     return loop(spatial + 3 + static_cast<int>(llvm::find(depth, axis) - depth.begin()));
   };
   AffineExpr group = loop(spatial + 1), filter = loop(spatial + 2), channel = summed(1);
+  AffineExpr quad = ofBytes ? loop(static_cast<int>(loops.size())) : nullptr;
+  if (ofBytes)
+    loops.append({floorDiv(loops.pop_back_val(), kQuad), kQuad});
   auto window = [&](int axis) { return summed(axis + 2); };
 
-  // Both operands get the group as an axis of its own, in front of the one that it divides.
-  auto splitGroups = [&](const Laid &source, int axis, const SizeExpr &perGroup) {
-    Laid dense = b.arrange(source, source.order());
-    Laid split = dense;
-    split.shape[axis] = perGroup;
-    split.shape.push_back(groups);
-    split.axes.insert(llvm::find(split.axes, axis), spatial + 2);
-    split.tensor = b.reshape(
-        dense.tensor, llvm::map_to_vector(split.axes, [&](int i) { return split.shape[i]; }));
-    return split;
-  };
-  Subscripted left = b.subscript(groups == 1 ? input : splitGroups(input, 1, channels), [&](int i) {
-    if (i < 2 || i == spatial + 2)
-      return i == 0 ? loop(0) : i == 1 ? channel : group;
-    return loop(i - 1) * op.getStrides()[i - 2] + window(i - 2) * op.getDilations()[i - 2];
-  });
+  Subscripted left =
+      b.subscript(groups == 1 ? input : splitGroups(b, input, 1, groups), [&](int i) {
+        if (i < 2 || i == spatial + 2)
+          return i == 0 ? loop(0) : i != 1 ? group : quad ? channel * kQuad + quad : channel;
+        return loop(i - 1) * op.getStrides()[i - 2] + window(i - 2) * op.getDilations()[i - 2];
+      });
   auto weightLoop = [&](int i) {
     return i == 0 ? filter : i == 1 ? channel : i == spatial + 2 ? group : window(i - 2);
   };
-  Laid grouped = splitGroups(weights, 0, filters);
+  Laid grouped = splitGroups(b, weights, 0, groups);
   Subscripted right;
   if (filters == 1) { // As in a depthwise convolution, whose vectors run along the groups.
     AxisOrder order = depth;
     order.append({0, spatial + 2});
     right = b.subscript(b.materialize(b.arrange(grouped, order)), weightLoop);
   } else {
-    right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop);
+    right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop, quad);
   }
 
   Laid result{{},
               channelsLast(spatial + 2),
               context.shape,
               input.constant && weights.constant && isStatic(loops)};
+  Value sums =
+      (ofBytes ? multiplyAndSumBytes : multiplyAndSum)(b, loops, spatial + 3, {left, right});
+  hintAtZeros(b, op, sums);
   result.tensor =
-      b.reshape(multiplyAndSum(b, loops, spatial + 3, {left, right}),
-                llvm::map_to_vector(result.axes, [&](int i) { return result.shape[i]; }));
+      b.reshape(sums, llvm::map_to_vector(result.axes, [&](int i) { return result.shape[i]; }));
   return narrowTo(b, result, context.elementType);
 }
 

@@ -167,6 +167,8 @@ void TileLowering::lowerOp(Operation *op) {
             tile::AnyOp, tile::ReduceOp, tile::ArriveOp, tile::StageOp, tile::StageBoxOp,
             tile::SignalOp, tile::SyncOp, tile::FinishOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
+      .Case<tile::BitsOp, tile::DotBytesOp, tile::HasVnniOp>(
+          [&](auto typed) { hotshape::lower(*this, typed); })
       .Case([&](tile::MmaOp mma) { lowerMma(*this, mma); })
       .Case([](tile::ViewOp) {}) // Its user reads it.
       .Case([&](tile::SharedOp shared) {

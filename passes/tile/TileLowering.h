@@ -101,6 +101,11 @@ void lower(TileLowering &lowering, tile::AnyOp op);
 void lower(TileLowering &lowering, tile::ReduceOp op);
 void lower(TileLowering &lowering, tile::ArriveOp op);
 
+// CpuLowering.cpp
+void lower(TileLowering &lowering, tile::BitsOp op);
+void lower(TileLowering &lowering, tile::DotBytesOp op);
+void lower(TileLowering &lowering, tile::HasVnniOp op);
+
 // AmdLowering.cpp
 void finishForAmd(TileLowering &lowering, tile::FinishOp op);
 void keepAmdOrder(Frame &frame);

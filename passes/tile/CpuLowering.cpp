@@ -1,0 +1,98 @@
+// The ops that only kernels for the CPU have.
+#include "passes/tile/TileLowering.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+void requireCpu(const Frame &b, Operation *op, bool holds) {
+  if (b.chip.isGpu() || !holds)
+    throw Error(b.chip.name + " cannot run " + hs::describe(op));
+}
+
+/// As assembly, since a function with the feature would let LLVM use it on the other path too.
+Value dotWithVnni(Frame &b, Value lhs, Value rhs, Value sums) {
+  return LLVM::InlineAsmOp::create(b, sums.getType(), ValueRange{sums, lhs, rhs},
+                                   "vpdpbusd $3, $2, $0", "=v,0,v,v", /*has_side_effects=*/false,
+                                   /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr,
+                                   nullptr)
+      .getRes();
+}
+
+/// The even bytes and the odd ones each become 16-bit integers, whose products cannot saturate.
+Value dotInHalves(Frame &b, Value lhs, Value rhs, Value sums, StringRef multiplyPairs) {
+  int64_t count = 2 * widthOf(sums);
+  auto halves = VectorType::get(count, b.getI16Type());
+  Value eight = b.spread(b.integer(b.getI16Type(), 8), count);
+  lhs = LLVM::BitcastOp::create(b, halves, lhs);
+  rhs = LLVM::BitcastOp::create(b, halves, rhs);
+  for (bool isEven : {true, false}) {
+    auto upper = [&](Value x) -> Value { return isEven ? arith::ShLIOp::create(b, x, eight) : x; };
+    Value factors[] = {arith::ShRUIOp::create(b, upper(lhs), eight),
+                       arith::ShRSIOp::create(b, upper(rhs), eight)};
+    auto pairs = LLVM::CallIntrinsicOp::create(b, sums.getType(), b.getStringAttr(multiplyPairs),
+                                               ArrayRef(factors));
+    sums = arith::AddIOp::create(b, sums, pairs.getResult(0));
+  }
+  return sums;
+}
+
+} // namespace
+
+void lower(TileLowering &lowering, tile::BitsOp op) {
+  Frame &b = lowering.b;
+  Layout layout = tile::layoutOf(op.getCondition().getType());
+  requireCpu(b, op,
+             getElementTypeOrSelf(op.getCondition()).isInteger(1) &&
+                 layout.count(Layout::Owner::Register) <= 64);
+  int64_t width = layout.vectorWidth(), place = 0;
+  Value bits = b.integer(op.getType(), 0);
+  for (Value pack : lowering.packsOf(op.getCondition())) {
+    Value part = LLVM::BitcastOp::create(b, b.getIntegerType(width), b.spread(pack, width));
+    if (width < 64)
+      part = arith::ExtUIOp::create(b, op.getType(), part);
+    bits = arith::OrIOp::create(b, bits,
+                                arith::ShLIOp::create(b, part, b.integer(op.getType(), place)));
+    place += width;
+  }
+  lowering.define(op, {bits});
+}
+
+void lower(TileLowering &lowering, tile::DotBytesOp op) {
+  Frame &b = lowering.b;
+  int64_t width = tile::layoutOf(op.getType()).vectorWidth();
+  requireCpu(b, op,
+             getElementTypeOrSelf(op.getType()).isInteger(32) && 4 * width == b.chip.vectorBytes);
+  StringRef multiplyPairs = width == 16  ? "llvm.x86.avx512.pmaddw.d.512"
+                            : width == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                         : "llvm.x86.sse2.pmadd.wd";
+  Packs results;
+  for (auto [lhs, rhs, sums] : llvm::zip(lowering.packsOf(op.getA()), lowering.packsOf(op.getB()),
+                                         lowering.packsOf(op.getSums()))) {
+    Value x = b.spread(lhs, width), y = b.spread(rhs, width), total = b.spread(sums, width);
+    results.push_back(op.getVnni() ? dotWithVnni(b, x, y, total)
+                                   : dotInHalves(b, x, y, total, multiplyPairs));
+  }
+  lowering.define(op, results);
+}
+
+void lower(TileLowering &lowering, tile::HasVnniOp op) {
+  Frame &b = lowering.b;
+  requireCpu(b, op, true);
+  constexpr StringLiteral kName = "hotshape_has_vnni"; // The loader of host code supplies it.
+  auto module = b.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  auto function = module.lookupSymbol<LLVM::LLVMFuncOp>(kName);
+  if (!function) {
+    auto top = OpBuilder::atBlockBegin(module.getBody());
+    function = LLVM::LLVMFuncOp::create(top, b.getLoc(), kName,
+                                        LLVM::LLVMFunctionType::get(b.getI32Type(), {}));
+  }
+  Value answer = LLVM::CallOp::create(b, function, ValueRange()).getResult();
+  lowering.define(op, {arith::CmpIOp::create(b, arith::CmpIPredicate::ne, answer,
+                                             b.integer(b.getI32Type(), 0))});
+}
+
+} // namespace hotshape
