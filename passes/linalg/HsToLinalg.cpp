@@ -22,12 +22,28 @@ namespace {
 
 using Translation = std::function<SizeExpr(const SizeExpr &)>;
 
+/// Refuses the function before any of it is lowered, if inlining would take it past the limit.
+int64_t countInlinedOps(func::FuncOp function, SymbolTableCollection &symbols,
+                        DenseMap<Operation *, int64_t> &known) {
+  if (auto found = known.find(function); found != known.end())
+    return found->second;
+  int64_t count = 0;
+  function.getBody().walk([&](Operation *op) { count += !op->hasTrait<OpTrait::IsTerminator>(); });
+  for (auto select : function.getOps<hs::SelectModuleOp>())
+    for (auto name : select.getSubmodules().getAsRange<FlatSymbolRefAttr>())
+      count += countInlinedOps(symbols.lookupNearestSymbolFrom<func::FuncOp>(select, name), symbols,
+                               known);
+  if (count > hs::kMaxOps)
+    throw Error("with its submodules inlined, the program has more than " +
+                std::to_string(hs::kMaxOps) + " ops");
+  return known[function] = count;
+}
+
 /// One call of one function.
 class FunctionLowering {
 public:
-  FunctionLowering(LinalgBuilder &builder, SymbolTableCollection &symbols, Translation translate,
-                   int64_t &opCount)
-      : b_(builder), symbols_(symbols), translate_(std::move(translate)), opCount_(opCount) {}
+  FunctionLowering(LinalgBuilder &builder, SymbolTableCollection &symbols, Translation translate)
+      : b_(builder), symbols_(symbols), translate_(std::move(translate)) {}
 
   SmallVector<Laid> lowerBody(func::FuncOp function, ArrayRef<Laid> arguments) {
     for (auto [argument, laid] : llvm::zip(function.getArguments(), arguments)) {
@@ -40,9 +56,6 @@ public:
 
   SmallVector<Laid> lowerBlock(Block &block) {
     for (Operation &op : block.without_terminator()) {
-      if (++opCount_ > hs::kMaxOps)
-        throw Error("with its submodules inlined, the program has more than " +
-                    std::to_string(hs::kMaxOps) + " ops");
       b_.setLoc(op.getLoc());
       emitChecks(hs::getCallTimeChecks(&op));
       if (auto select = dyn_cast<hs::SelectModuleOp>(op))
@@ -162,8 +175,7 @@ private:
       b_.createBlock(&region);
       emitChecks(option.checks);
       FunctionLowering callee(
-          b_, symbols_, [&](const SizeExpr &size) { return translate_(option.translate(size)); },
-          opCount_);
+          b_, symbols_, [&](const SizeExpr &size) { return translate_(option.translate(size)); });
       plan::YieldOp::create(b_, ownResults(b_, callee.lowerBody(option.callee, operandsOf(op))));
     }
     for (auto [laid, tensor] : llvm::zip(results, select.getResults()))
@@ -174,7 +186,6 @@ private:
   LinalgBuilder &b_;
   SymbolTableCollection &symbols_;
   Translation translate_;
-  int64_t &opCount_;
   DenseMap<Value, Laid> values_;
   DenseMap<Value, SmallVector<Laid>> tuples_;
 };
@@ -197,8 +208,9 @@ void lowerModule(ModuleOp module, const Chip &chip) {
     arguments.push_back({tensor, rowMajor(type.getRank()), SizeList(type.getShape())});
   }
   SymbolTableCollection symbols;
-  int64_t opCount = 0;
-  FunctionLowering lowering(b, symbols, std::identity(), opCount);
+  DenseMap<Operation *, int64_t> opCounts;
+  countInlinedOps(entry, symbols, opCounts);
+  FunctionLowering lowering(b, symbols, std::identity());
   SmallVector<Value> results =
       FunctionLowering::ownResults(b, lowering.lowerBody(entry, arguments));
   func::ReturnOp::create(b, results);
