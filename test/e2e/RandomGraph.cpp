@@ -10,7 +10,8 @@ namespace {
 
 using Sizes = std::vector<Size>;
 
-constexpr int64_t kMostElements = 40000;
+constexpr int64_t kMostElements = 60000;
+constexpr int64_t kSmall = 19, kLarge = 140;
 constexpr size_t kMostAxes = 5;
 
 Size combine(const Size &lhs, const std::string &op, const Size &rhs) {
@@ -19,14 +20,16 @@ Size combine(const Size &lhs, const std::string &op, const Size &rhs) {
 
 class Generator {
 public:
-  Generator(uint64_t seed, ElementType type) : random_(seed), type_(type) {}
+  Generator(uint64_t seed, ElementType type)
+      : random_(seed), type_(type), largest_(largestRandomSize(seed)) {}
 
   Program build() {
     for (const char *dimension : {"m", "n"})
-      b_.bound(dimension, {1, kLargestRandomSize});
+      b_.bound(dimension, {0, largest_});
     Sizes shape = {"m", "n"};
     for (int64_t extra = below(3); extra > 0; --extra)
-      shape.insert(shape.begin() + below(shape.size() + 1), fixedSize());
+      shape.insert(shape.begin() + below(shape.size() + 1),
+                   largest_ == kSmall ? fixedSize() : 1 + below(2));
     nodes_.push_back({input(shape), true});
     for (size_t count = 3 + below(8); nodes_.size() < count;)
       grow();
@@ -52,7 +55,11 @@ private:
   }
 
   std::string pickName(const std::vector<std::string> &names) { return pick(names); }
-  int64_t fixedSize() { return pick<int64_t>({1, 2, 3, 4, 7, 8, 16, 24, 33}); }
+
+  int64_t fixedSize() {
+    return largest_ == kSmall ? pick<int64_t>({1, 2, 3, 4, 7, 8, 16, 24, 33})
+                              : pick<int64_t>({1, 3, 32, 48, 64, 65, 100, 128, 200});
+  }
 
   Value input(const Sizes &shape, std::optional<ElementType> type = {}) {
     return b_.input("x" + std::to_string(inputs_++), type.value_or(type_), shape);
@@ -73,14 +80,15 @@ private:
         &Generator::unary,    &Generator::binary,  &Generator::binary,   &Generator::choose,
         &Generator::permute,  &Generator::regroup, &Generator::slice,    &Generator::pad,
         &Generator::concat,   &Generator::gather,  &Generator::collapse, &Generator::rows,
-        &Generator::multiply, &Generator::window,  &Generator::attend};
+        &Generator::multiply, &Generator::window,  &Generator::attend,   &Generator::walk,
+        &Generator::count};
     Node node = below(4) ? nodes_.back() : pick(nodes_);
     std::optional<Node> next = (this->*pick(kSteps))(node, node.value.shape());
     if (!next)
       return;
     int64_t elements = 1;
     for (const Size &size : next->value.shape())
-      elements *= size.evaluate({{"m", kLargestRandomSize}, {"n", kLargestRandomSize}});
+      elements *= size.evaluate({{"m", largest_}, {"n", largest_}});
     if (elements <= kMostElements || nodes_.size() == 1)
       nodes_.push_back(*next);
   }
@@ -231,31 +239,81 @@ private:
                                          {"strides", smallNumbers(kernel.size(), 1, 2)}};
     std::optional<int64_t> channels = shape[1].fixed();
     if (!channels || below(4) == 0) {
-      attributes.insert(attributes.end(),
-                        {{"kind", pickName({"max", "average"})}, {"window", kernel}});
+      std::string kind = pickName({"max", "average"});
+      attributes.insert(attributes.end(), {{"kind", kind},
+                                           {"window", kernel},
+                                           {"ceil_mode", below(2)},
+                                           {"count_include_pad", kind == "average" && below(2)}});
       return Node{b_.op("pool", {x.value}, attributes)};
     }
     int64_t groups = below(3) ? 1 : std::gcd(*channels, pick<int64_t>({2, *channels}));
     Sizes filters = {groups * (groups == 1 ? fixedSize() : 1 + below(3)), *channels / groups};
     filters.insert(filters.end(), kernel.begin(), kernel.end());
     attributes.emplace_back("groups", groups);
+    attributes.emplace_back("dilations", smallNumbers(kernel.size(), 1, 1 + below(2)));
     return Node{b_.op("convolution", {x.value, leaf(filters)}, attributes)};
   }
 
   std::optional<Node> attend(const Node &x, const Sizes &before) {
     Sizes shape = before;
     shape.end()[-2] = below(2) ? Size("n") : Size(fixedSize());
-    return Node{b_.op("attention", {x.value, leaf(shape), leaf(shape)}, {{"scale", 0.125}})};
+    std::vector<Value> operands = {x.value, leaf(shape), leaf(shape)};
+    if (below(2)) {
+      Sizes scores = before;
+      scores.back() = shape.end()[-2];
+      operands.push_back(b_.op("broadcast", {partner(scores).value}, {{"shape", scores}}));
+    }
+    return Node{b_.op("attention", operands, {{"scale", 0.125}})};
+  }
+
+  /// The ops that go along a line in order.
+  std::optional<Node> walk(const Node &x, const Sizes &before) {
+    Sizes shape = before;
+    int64_t axis = below(shape.size());
+    Attribute along = {"along", axis};
+    if (x.exact && below(2)) {
+      std::string count = "min(" + shape[axis].str() + ", " + std::to_string(fixedSize()) + ")";
+      Value best = b_.op("top_k", {x.value}, {along, {"count", count}, {"smallest", below(2)}});
+      return Node{b_.op("gather_elements", {leaf(shape), best}, {along}), true};
+    }
+    if (below(2)) {
+      Attribute kind = {"kind", pickName({"sum", "max"})};
+      return Node{b_.op("scan", {x.value}, {along, kind, {"reverse", below(2)}})};
+    }
+    shape[axis] = below(2) ? Size("n") : Size(fixedSize());
+    std::vector<Attribute> attributes = {along};
+    if (below(2))
+      attributes.emplace_back("kind", pickName({"sum", "min"}));
+    return Node{b_.op("scatter", {x.value, input(shape, I32), leaf(shape)}, attributes)};
+  }
+
+  /// Scales by a small power of two, or by 0, that comes from integer arithmetic.
+  std::optional<Node> count(const Node &x, const Sizes &shape) {
+    auto type = pick<ElementType>({I8, U8, I16, I32, I64});
+    Value lhs = input(shape, type);
+    Value rhs =
+        below(2)
+            ? input({shape.back()}, type)
+            : b_.op("iota", {}, {{"along", below(shape.size())}, {"shape", shape}, {"type", type}});
+    Value mixed =
+        b_.op(pickName({"add", "mul", "div", "mod", "xor", "max", "shift_right"}), {lhs, rhs});
+    if (below(3) == 0)
+      mixed = reduce(b_, pickName({"sum", "max"}), mixed, someAxes(shape));
+    Value small = convert(b_, b_.op("rem", {mixed, scalar(b_, type, 3)}), type_);
+    return Node{b_.op("mul", {x.value, small}), x.exact};
   }
 
   std::mt19937_64 random_;
   ElementType type_;
+  int64_t largest_;
   ProgramBuilder b_;
   std::vector<Node> nodes_;
   int inputs_ = 0;
 };
 
 } // namespace
+
+int64_t largestRandomSize(uint64_t seed) { return seed % 7 == 5 ? kLarge : kSmall; }
 
 Program buildRandomGraph(uint64_t seed, ElementType type) { return Generator(seed, type).build(); }
 

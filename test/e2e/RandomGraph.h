@@ -4,8 +4,9 @@
 
 namespace hotshape::test {
 
-/// The dimensions of a random graph are `m` and `n`, each from 1 to this.
-constexpr int64_t kLargestRandomSize = 19;
+/// The dimensions of a random graph are `m` and `n`, each from 0 to this. For some seeds it
+/// spans several tiles.
+int64_t largestRandomSize(uint64_t seed);
 
 /// A small graph of ops from every family. A seed gives the same graph in every float type.
 Program buildRandomGraph(uint64_t seed, ElementType type);
