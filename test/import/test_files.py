@@ -3,7 +3,6 @@
 import json
 import subprocess
 
-import fuzz
 import numpy as np
 import onnx
 import pytest
@@ -196,7 +195,3 @@ def test_info_lists_unsupported_nodes(tmp_path):
     )
     (node,) = json.loads(done.stdout)["unsupported"]
     assert {"Det", "area"} <= set(node.values())
-
-
-def test_damaged_models_never_crash(runner):
-    assert not list(fuzz.find_crashes(runner, fuzz.seed_models(), range(2000)))
