@@ -120,6 +120,12 @@ std::vector<Shape> Caller::outputShapes(const std::vector<Array> &inputs) const 
   return model_.outputShapes(model_.dimensionsOf(viewsOf(inputs, model_.inputs())));
 }
 
+std::vector<KernelTime> Caller::profile(const std::vector<Array> &inputs, int repeats) const {
+  std::vector<TensorView> sources = viewsOf(inputs, model_.inputs());
+  nb::gil_scoped_release released;
+  return model_.profile(sources, repeats);
+}
+
 Call Caller::enqueue(const std::vector<Array> &inputs, const std::vector<Array> &outputs,
                      uintptr_t stream) const {
   std::vector<TensorView> sources = viewsOf(inputs, model_.inputs());

@@ -17,6 +17,7 @@ public:
   std::optional<nb::list> callWithNumpy(const std::vector<nb::handle> &inputs);
 
   std::vector<Shape> outputShapes(const std::vector<Array> &inputs) const;
+  std::vector<KernelTime> profile(const std::vector<Array> &inputs, int repeats) const;
   Call enqueue(const std::vector<Array> &inputs, const std::vector<Array> &outputs,
                uintptr_t stream) const;
 

@@ -236,6 +236,14 @@ nb::object call(nb::pointer_and_handle<Caller> self, const nb::args &byPosition,
   return self.h.attr("_call_with_any")(toList(inputs));
 }
 
+nb::list profile(const Caller &caller, const std::vector<Array> &inputs, int repeats) {
+  nb::list launches;
+  for (const KernelTime &launch : caller.profile(inputs, repeats))
+    launches.append(nb::make_tuple(launch.kernel, launch.variant, toTuple(launch.sizes),
+                                   launch.blocks, launch.threads, launch.microseconds));
+  return launches;
+}
+
 void construct(Caller *self, const std::variant<Path, Program> &source,
                const CompileOptions &options) {
   Model model = [&] {
@@ -281,6 +289,7 @@ void bindModel(nb::module_ &module) {
               Array::Place place) {
              return Array::allocate(caller.model().device(), typeNamed(type), shape, place);
            })
+      .def("_profile", profile)
       .def("_enqueue", &Caller::enqueue);
   bindTiers(model);
 }

@@ -5,14 +5,16 @@ outputs = model(input_ids=ids, attention_mask=mask)
 """
 
 from hotshape._errors import Error, UnsupportedModelError
-from hotshape._model import Call, Model, Range, TensorInfo, load, parse
+from hotshape._model import BoundCall, Call, KernelTime, Model, Range, TensorInfo, load, parse
 from hotshape._native import Device, devices, set_cpu_threads, version
 
 __version__ = version
 __all__ = [
+    "BoundCall",
     "Call",
     "Device",
     "Error",
+    "KernelTime",
     "Model",
     "Range",
     "TensorInfo",

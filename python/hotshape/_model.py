@@ -26,6 +26,19 @@ class Range(NamedTuple):
     preferred: Sequence[int] = ()
 
 
+class KernelTime(NamedTuple):
+    """One launch of a call."""
+
+    kernel: str
+    #: The schedule, and what the code assumes about its sizes.
+    variant: str
+    sizes: tuple[int, ...]
+    blocks: int
+    threads: int
+    #: The median. On a GPU it is device time.
+    microseconds: float
+
+
 class _Settings(NamedTuple):
     target: str = "auto"
     device: int | str = ""
@@ -55,6 +68,25 @@ class Call:
     def wait(self) -> None:
         """Returns when the outputs are written. Raises if a kernel failed, as on a bad index."""
         self._call.wait()
+
+
+class BoundCall:
+    """A model with its tensors and stream, for calls that reuse them. It keeps them alive."""
+
+    def __init__(
+        self,
+        model: _native.Model,
+        sources: list[_native.Array],
+        results: list[_native.Array],
+        stream: int,
+    ) -> None:
+        self._model = model
+        self._arguments = (sources, results, stream)
+        self._tensors = sources + results
+
+    def enqueue(self) -> Call:
+        """Queues a call on what the inputs hold when the stream reaches it."""
+        return Call(self._model._enqueue(*self._arguments), self._tensors)
 
 
 def _path_of(file: BinaryIO) -> str:
@@ -97,6 +129,11 @@ class Model(_native.Model):
         )
         return f"<hotshape.Model ({inputs}) -> ({outputs}) on {self.device.target}>"
 
+    def _in_order(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Any]:
+        if isinstance(inputs, Mapping):
+            return self._order_inputs((), dict(inputs))
+        return self._order_inputs(tuple(inputs), {})
+
     def _borrow_inputs(self, inputs: Sequence[Any]) -> list[_native.Array]:
         pairs = zip(inputs, self.inputs, strict=True)
         return [_tensors.borrow(tensor, port.name, port.dtype) for tensor, port in pairs]
@@ -129,14 +166,27 @@ class Model(_native.Model):
         `stream` is a `hipStream_t` or `CUstream`. By default it is PyTorch's current stream for
         PyTorch's tensors, and else the device's default stream.
         """
-        if isinstance(inputs, Mapping):
-            ordered = self._order_inputs((), dict(inputs))
-        else:
-            ordered = self._order_inputs(tuple(inputs), {})
+        return self.bind(inputs, outputs, stream).enqueue()
+
+    def bind(
+        self,
+        inputs: Sequence[Any] | Mapping[str, Any],
+        outputs: Sequence[Any],
+        stream: int | None = None,
+    ) -> BoundCall:
+        """Does once what `enqueue` does with its arguments on every call."""
+        ordered = self._in_order(inputs)
         sources, results = self._borrow_inputs(ordered), self._borrow_outputs(outputs)
         if stream is None:
             stream = _tensors.stream_for([*ordered, *outputs])
-        return Call(self._enqueue(sources, results, stream), sources + results)
+        return BoundCall(self, sources, results, stream)
+
+    def profile(
+        self, inputs: Sequence[Any] | Mapping[str, Any], repeats: int = 10
+    ) -> list[KernelTime]:
+        """Times each launch of a call, in the tier that serves it now. The inputs must be ready."""
+        sources = self._borrow_inputs(self._in_order(inputs))
+        return [KernelTime(*launch) for launch in self._profile(sources, repeats)]
 
     def output_shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
         return [tuple(shape) for shape in self._shapes_from_sizes(sizes)]

@@ -104,6 +104,24 @@ def test_writes_into_the_callers_arrays(subtract):
         model.enqueue([X, Y], [wide[:, 1:4], turned])
 
 
+def test_a_bound_call_reads_what_its_inputs_hold_now(subtract):
+    x, difference, turned = X.copy(), np.empty_like(X), np.empty_like(X.T)
+    bound = subtract().bind({"x": x, "y:0": Y}, [difference, turned])
+    for _ in range(2):
+        x += 1
+        bound.enqueue().wait()
+        assert_array_equal(difference, x - Y)
+        assert_array_equal(turned, x.T)
+
+
+def test_a_profile_lists_the_launches(subtract):
+    model = subtract()
+    launches = model.profile([X, Y], repeats=3)
+    assert launches and all(launch.kernel and launch.microseconds > 0 for launch in launches)
+    with pytest.raises(hotshape.Error, match="repeats"):
+        model.profile([X, Y], repeats=0)
+
+
 def test_shapes_move_up_a_tier(subtract):
     model = subtract()
     assert model.tier_of({"rows": 4}) == "generic"
