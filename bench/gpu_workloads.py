@@ -1,64 +1,59 @@
-"""What the GPU benchmark runs: programs with dynamic sizes, and the same work in PyTorch."""
+"""The GPU benchmark's kernels: programs with dynamic sizes, and the same work in PyTorch."""
 
-import copy
 import functools
 import itertools
 import random
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
+from gpu_device import DEVICE, TYPES
 
-Tensors = dict[str, torch.Tensor]
-TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
+DEEPBENCH_COUNT = 160
+# The error allowed to an f32 product, as a share of abs(A) @ abs(B).
+F32_ERROR = 1e-6
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    # Gives the model's path. It may write the model into the folder that it is given.
-    write_model: Callable[[Path], Path]
-    make_inputs: Callable[[], Tensors]
-    # Takes the inputs by position.
+    # MLIR text, and a size for each of its dimensions.
+    program: str
+    sizes: dict[str, int]
+    make_inputs: Callable[[], list[torch.Tensor]]
     peer: Callable[..., torch.Tensor]
     peer_name: str
-    flops: float = 0
-    is_model: bool = False
-    # How the peer wants its inputs laid out.
-    prepare: Callable[[torch.Tensor], torch.Tensor] = field(default=lambda tensor: tensor)
+    # Takes our result and the inputs, and raises if it is not accurate enough.
+    check_further: Callable[..., None] | None = None
 
 
 def _type(axes: Sequence[object], element: str) -> str:
     return f"!hs.tensor<[{', '.join(map(str, axes))}], {element}>"
 
 
-def _program(inputs: dict[str, str], lines: Sequence[str], result: str) -> Callable[[Path], Path]:
+def _program(inputs: dict[str, str], lines: Sequence[str], result: str) -> str:
     """The last line defines `%y`."""
-
-    def write(folder: Path) -> Path:
-        ports = ", ".join(
-            f'%{name}: {type_} {{hs.name = "{name}"}}' for name, type_ in inputs.items()
-        )
-        body = "".join(f"  {line}\n" for line in lines)
-        text = f"func.func @main({ports}) -> {result} {{\n{body}  return %y : {result}\n}}\n"
-        (folder / "model.mlir").write_text(text)
-        return folder / "model.mlir"
-
-    return write
+    ports = ", ".join(f'%{name}: {type_} {{hs.name = "{name}"}}' for name, type_ in inputs.items())
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"func.func @main({ports}) -> {result} {{\n{body}  return %y : {result}\n}}\n"
 
 
-def _random(element: str, **shapes: Sequence[int]) -> Callable[[], Tensors]:
-    return lambda: {
-        name: torch.randn(tuple(shape), device="cuda").to(TYPES[element])
-        for name, shape in shapes.items()
-    }
+def _random(element: str, *shapes: Sequence[int]) -> Callable[[], list[torch.Tensor]]:
+    return lambda: [torch.randn(shape, dtype=TYPES[element], device=DEVICE) for shape in shapes]
 
 
-def gemm(m: int, n: int, k: int, transposes: str, element: str) -> Workload:
+def _check_f32_product(product: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> None:
+    """Against f64, on a lattice of rows and columns."""
+    rows, columns = (slice(None, None, size // 32 | 1) for size in product.shape)
+    a, b = a[rows].double(), b[:, columns].double()
+    error = float(((product[rows, columns] - a @ b).abs() / (a.abs() @ b.abs())).max())
+    if not error <= F32_ERROR:
+        raise AssertionError(f"the error is {error:.1e} of abs(A) @ abs(B), over {F32_ERROR}")
+
+
+def gemm(m: int, n: int, k: int, transposes: str, element: str, label: str = "GEMM") -> Workload:
     sizes = {"m": m, "n": n, "k": k}
     logical = {"a": ["m", "k"], "b": ["k", "n"]}
     flips = {name: letter == "T" for name, letter in zip("ab", transposes, strict=True)}
@@ -71,13 +66,58 @@ def gemm(m: int, n: int, k: int, transposes: str, element: str) -> Workload:
     result = _type("mn", element)
     operands = ", ".join(_type(axes, element) for axes in logical.values())
     lines.append(f"%y = hs.dot %a_view, %b_view : ({operands}) -> {result}")
+
+    def views(a: torch.Tensor, b: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return a.T if flips["a"] else a, b.T if flips["b"] else b
+
     return Workload(
-        f"GEMM {m}x{n}x{k} {transposes} {element}",
+        f"{label} {m}x{n}x{k} {transposes} {element}",
         _program({name: _type(axes, element) for name, axes in stored.items()}, lines, result),
-        _random(element, **{name: [sizes[axis] for axis in axes] for name, axes in stored.items()}),
-        lambda a, b: (a.T if flips["a"] else a) @ (b.T if flips["b"] else b),
+        sizes,
+        _random(element, *([sizes[axis] for axis in axes] for axes in stored.values())),
+        lambda a, b: torch.mm(*views(a, b)),
         "cuBLAS",
-        2.0 * m * n * k,
+        (lambda y, a, b: _check_f32_product(y, *views(a, b))) if element == "f32" else None,
+    )
+
+
+def convolution(side: int, channels: int, filters: int, window: int, stride: int) -> Workload:
+    """Channels come last on both sides, and each side lays out the weights in advance."""
+    batch, pad, end = 32, window // 2, (side - 1) // stride + 1
+    shape = (filters, channels, window, window)
+    drawn = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    weights = (drawn / (window * channels**0.5)).half()
+    source, planes, made, result = (
+        _type(["batch", *axes], "f16")
+        for axes in (
+            (side, side, channels),
+            (channels, side, side),
+            (filters, end, end),
+            (end, end, filters),
+        )
+    )
+    lines = [
+        f'%w = hs.literal dense<"0x{weights.numpy().tobytes().hex()}">'
+        f" : tensor<{'x'.join(map(str, shape))}xf16>",
+        f"%planes = hs.transpose %x permutation [0, 3, 1, 2] : {source} -> {planes}",
+        f"%made = hs.convolution %planes, %w strides {[stride] * 2} dilations [1, 1]"
+        f" pads {[pad] * 4} : ({planes}, {_type(shape, 'f16')}) -> {made}",
+        f"%y = hs.transpose %made permutation [0, 2, 3, 1] : {made} -> {result}",
+    ]
+    laid_out = weights.to(DEVICE, memory_format=torch.channels_last)
+
+    def peer(x: torch.Tensor) -> torch.Tensor:
+        y = torch.nn.functional.conv2d(x.permute(0, 3, 1, 2), laid_out, None, stride, pad)
+        return y.permute(0, 2, 3, 1)
+
+    return Workload(
+        f"Convolution {batch}x{side}x{side}x{channels} to {filters}, {window}x{window}"
+        f" stride {stride}",
+        _program({"x": source}, lines, result),
+        {"batch": batch},
+        _random("f16", (batch, side, side, channels)),
+        peer,
+        "MIOpen" if torch.version.hip else "cuDNN",
     )
 
 
@@ -103,10 +143,10 @@ def attention(batch: int, length: int, depth: int, causal: bool) -> Workload:
     return Workload(
         f"Attention {batch}x{heads}x{length}x{depth}{' causal' * causal}",
         _program(dict.fromkeys("qkv", tensor), [*(mask * causal), line], tensor),
-        _random("f16", **dict.fromkeys("qkv", (batch, heads, length, depth))),
+        {"batch": batch, "length": length},
+        _random("f16", *[(batch, heads, length, depth)] * 3),
         functools.partial(torch.nn.functional.scaled_dot_product_attention, is_causal=causal),
         "PyTorch",
-        4.0 * batch * heads * length**2 * depth / (2 if causal else 1),
     )
 
 
@@ -136,85 +176,10 @@ def one_op(kind: str, rows: int, columns: int, axis: int, element: str) -> Workl
     return Workload(
         f"{kind} {rows}x{columns} {element}" + (f" axis {axis}" if kind == "argmax" else ""),
         _program({"x": source}, [f"%y = {line}"], result),
-        _random(element, x=(rows, columns)),
+        {"rows": rows, "columns": columns},
+        _random(element, (rows, columns)),
         peer,
         "PyTorch",
-    )
-
-
-class _Encoder(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, **sizes: int) -> None:
-        import transformers
-
-        super().__init__()
-        self.bert = transformers.BertModel(
-            transformers.BertConfig(**sizes), add_pooling_layer=False
-        )
-
-    def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
-        return self.bert(ids, mask, types).last_hidden_state
-
-
-@functools.cache
-def network(name: str, element: str) -> Any:
-    """With seeded random weights."""
-    torch.manual_seed(0)
-    if name == "ResNet-50":
-        import torchvision
-
-        module = torchvision.models.resnet50().to(memory_format=torch.channels_last)
-    elif name == "MiniLM":
-        module = _Encoder(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
-    else:
-        module = _Encoder()
-    return module.eval().requires_grad_(False).to("cuda", TYPES[element])
-
-
-def network_inputs(name: str, element: str, batch: int, length: int) -> Tensors:
-    if name == "ResNet-50":
-        return _random(element, images=(batch, 3, 224, 224))()
-    mask = torch.ones(batch, length, dtype=torch.long, device="cuda")
-    mask[-1, length * 3 // 4 :] = 0
-    return {"ids": torch.randint_like(mask, 30522), "mask": mask, "types": torch.zeros_like(mask)}
-
-
-def export_network(name: str, element: str, folder: Path) -> Path:
-    """With a dynamic batch and length. Later calls find the file."""
-    path = folder / f"{name}-{element}.onnx"
-    if path.exists():
-        return path
-    module, inputs = network(name, element), network_inputs(name, element, 2, 16)
-    axes = {0: "batch"} if name == "ResNet-50" else {0: "batch", 1: "length"}
-    if name != "ResNet-50":  # This exporter writes SDPA in f16 with mismatched types.
-        module = copy.deepcopy(module)
-        module.bert.set_attn_implementation("eager")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            module,
-            tuple(inputs.values()),
-            path,
-            input_names=list(inputs),
-            dynamic_axes=dict.fromkeys(inputs, axes),
-            opset_version=17,
-            dynamo=False,
-        )
-    return path
-
-
-def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
-
-
-def model(name: str, element: str, batch: int, length: int = 0) -> Workload:
-    return Workload(
-        f"{name} {f'{batch}x{length}' if length else f'batch {batch}'} {element}",
-        functools.partial(export_network, name, element),
-        functools.partial(network_inputs, name, element, batch, length),
-        lambda *inputs: network(name, element)(*inputs),
-        "PyTorch",
-        is_model=True,
-        prepare=_channels_last,
     )
 
 
@@ -231,19 +196,32 @@ def odd_gemms() -> Iterator[Workload]:
         yield gemm(m, n, k, "NN", "f16")
 
 
-def geometries(file: Path, element: str) -> Iterator[Workload]:
+def deepbench(element: str, file: Path, every: int) -> Iterator[Workload]:
     """From MIOpenGEMM's column-major geometry strings. Leading dimensions are not padded."""
-    for line in file.read_text(encoding="utf-8-sig").split():
-        value = {key: int(number) for key, number in re.findall(r"([A-Za-z]+)(\d+)", line)}
-        yield gemm(
-            value["n"], value["m"], value["k"], "NT"[value["tB"]] + "NT"[value["tA"]], element
-        )
+    lines = file.read_text(encoding="utf-8-sig").split()[:DEEPBENCH_COUNT]
+    for number, line in list(enumerate(lines, 1))[::every]:
+        value = {key: int(digits) for key, digits in re.findall(r"([A-Za-z]+)(\d+)", line)}
+        transposes = "NT"[value["tB"]] + "NT"[value["tA"]]
+        yield gemm(value["n"], value["m"], value["k"], transposes, element, f"{number}: GEMM")
+
+
+def convolutions() -> Iterator[Workload]:
+    """The 23 distinct ones of ResNet-50, whose stages shrink the image in their 3x3 layer."""
+    layers = [(224, 3, 64, 7, 2)]
+    side, channels = 56, 64
+    for width, stride in ((64, 1), (128, 2), (256, 2), (512, 2)):
+        layers += [(side, channels, width, 1, 1), (side, width, width, 3, stride)]
+        layers.append((side, channels, 4 * width, 1, stride))
+        side, channels = side // stride, 4 * width
+        layers += [(side, width, channels, 1, 1), (side, channels, width, 1, 1)]
+        layers.append((side, width, width, 3, 1))
+    return itertools.starmap(convolution, dict.fromkeys(layers))
 
 
 def attentions() -> Iterator[Workload]:
-    for causal in (False, True):
-        for batch, length, depth in ((32, 128, 64), (8, 512, 64), (4, 1024, 128), (2, 4096, 64)):
-            yield attention(batch, length, depth, causal)
+    lengths = [128 << doublings for doublings in range(6)]
+    for causal, depth, length in itertools.product((False, True), (64, 128), lengths):
+        yield attention(max(2, 4096 // length), length, depth, causal)
 
 
 def argmaxes() -> Iterator[Workload]:
@@ -256,22 +234,3 @@ def streams() -> Iterator[Workload]:
     for kind in ("softmax", "layer norm", "transpose"):
         yield one_op(kind, 8192, 8192, 1, "f32")
         yield one_op(kind, 174760, 768, 1, "f16")
-
-
-def networks(element: str) -> Iterator[Workload]:
-    for batch, length in ((1, 32), (8, 128), (32, 256)):
-        yield model("MiniLM", element, batch, length)
-    if element == "f16":
-        yield from (model("BERT", element, *shape) for shape in ((1, 32), (32, 256)))
-    yield from (model("ResNet-50", element, batch) for batch in (1, 8, 32))
-
-
-SUITES: dict[str, Callable[[], Iterator[Workload]]] = {
-    "gemm": large_gemms,
-    "odd-gemm": odd_gemms,
-    "attention": attentions,
-    "argmax": argmaxes,
-    "bandwidth": streams,
-    "models": functools.partial(networks, "f16"),
-    "models-f32": functools.partial(networks, "f32"),
-}
