@@ -66,7 +66,10 @@ Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
   schedule.vector = lanes;
   int64_t rowElements = request.k.value;
   if (request.trait(traits::kAlongK).value != 0) {
-    schedule.tileK = lanes * chooseUnroll(request, request.k, lanes);
+    // Lanes past a short row would only add steps to the sum across them.
+    while (schedule.vector > 4 && schedule.vector / 2 >= request.k.value)
+      schedule.vector /= 2;
+    schedule.tileK = schedule.vector * chooseUnroll(request, request.k, lanes);
     if (request.trait(traits::kPasses).value > 1 && request.m.value * rowElements > kCachedElements)
       schedule.stages = 2;
   } else {
