@@ -8,6 +8,7 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -103,6 +104,40 @@ void unmaskIntegerStores(Function &kernel) {
   }
 }
 
+/// Whether it is a constant with lanes of both values that one mask register of AVX-512 holds.
+bool isRaggedMask(const Value *mask) {
+  const auto *constant = dyn_cast<Constant>(mask);
+  unsigned lanes = cast<FixedVectorType>(mask->getType())->getNumElements();
+  return constant && !constant->getSplatValue() && lanes <= 64;
+}
+
+/// Where a constant mask guards a load and then picks among its lanes, LLVM makes a shuffle of the
+/// choice and sets the mask register up anew in every round of the loop. A mask whose value it
+/// cannot see is set up once, and the choice folds into the load.
+void hideRaggedMasks(Function &kernel) {
+  IRBuilder<> builder(&*kernel.getEntryBlock().getFirstInsertionPt());
+  DenseMap<Value *, Value *> hidden;
+  for (Instruction &instruction : instructions(kernel)) {
+    auto *choice = dyn_cast<SelectInst>(&instruction);
+    auto *load = choice ? dyn_cast<IntrinsicInst>(choice->getTrueValue()) : nullptr;
+    if (!load || load->getIntrinsicID() != Intrinsic::masked_load ||
+        load->getArgOperand(1) != choice->getCondition() || !isRaggedMask(choice->getCondition()))
+      continue;
+    Value *mask = choice->getCondition(), *&opaque = hidden[mask];
+    if (!opaque) {
+      Type *bits = builder.getIntNTy(mask->getType()->getPrimitiveSizeInBits());
+      Type *word = builder.getInt64Ty();
+      auto *same = InlineAsm::get(FunctionType::get(word, {word}, /*isVarArg=*/false), "", "=r,0",
+                                  /*hasSideEffects=*/false);
+      Value *copy =
+          builder.CreateCall(same, builder.CreateZExt(builder.CreateBitCast(mask, bits), word));
+      opaque = builder.CreateBitCast(builder.CreateTrunc(copy, bits), mask->getType());
+    }
+    load->setArgOperand(1, opaque);
+    choice->setCondition(opaque);
+  }
+}
+
 /// LLVM's own handler ends the process on an error.
 void collectError(const DiagnosticInfo *diagnostic, void *errors) {
   if (diagnostic->getSeverity() != DS_Error)
@@ -166,6 +201,8 @@ void optimizeKernel(Module &module, const Chip &chip) {
     module.addModuleFlag(Module::Error, "amdhsa_code_object_version", 500);
     pipeline += ",amdgpu-attributor";
   }
+  if (chip.name == "avx512")
+    hideRaggedMasks(*module.getFunction(kKernelName));
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
