@@ -27,6 +27,8 @@ constexpr std::string_view kPacked = "packed";
 constexpr std::string_view kAAlongK = "a_along_k", kBAlongK = "b_along_k";
 /// Of an attention: the length of a query. k counts the keys, and n is the length of a value.
 constexpr std::string_view kDepth = "depth";
+/// Of an attention: whether it skips hidden keys, and whether it has a bias.
+constexpr std::string_view kCausal = "causal", kBiased = "biased";
 /// Of a contraction: whether A is contiguous along m.
 constexpr std::string_view kAAlongM = "a_along_m";
 /// Of a contraction: whether m has at most one loop, so that vectors can run along it.
@@ -65,6 +67,8 @@ Schedule chooseCpuContraction(const ScheduleRequest &request);
 Schedule chooseGpuSchedule(const ScheduleRequest &request);
 Schedule chooseAmdContraction(const ScheduleRequest &request);
 Schedule chooseNvidiaContraction(const ScheduleRequest &request);
+/// Nothing if the work is too short for producers to pay.
+std::optional<Schedule> chooseOverlappedAttention(const ScheduleRequest &request);
 /// f32 as sums of bf16 products, where that is faster than FMA.
 Schedule chooseSplitContraction(const ScheduleRequest &request);
 /// For a GPU without a matrix instruction for the type.

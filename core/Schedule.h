@@ -31,6 +31,13 @@ struct Schedule {
   int splitK = 1;
   /// If not 0, at most so many blocks are launched, and each takes tile after tile.
   int blocks = 0;
+  /// Groups of such a block's threads that take its tiles in turn, so that one multiplies while
+  /// another finishes.
+  int teams = 1;
+  /// Blocks, one below the other, that each fetch a part of B for all of them.
+  int cluster = 1;
+  /// If not 0, the copy engine stores the results, from a buffer of so many columns.
+  int storeColumns = 0;
   /// Blocks go through the tiles in bands this many tiles high; 1 means n is fastest.
   int bandM = 1;
 

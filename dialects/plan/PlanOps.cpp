@@ -123,6 +123,12 @@ RankedTensorType getTensorType(ArrayRef<SizeExpr> shape, Type elementType) {
   return RankedTensorType::get(llvm::map_to_vector(shape, extent), elementType);
 }
 
+LogicalResult AttentionOp::verify() {
+  if (static_cast<bool>(getReach()) != static_cast<bool>(getSpoilt()))
+    return emitOpError("expects both a reach and a tensor of spoilt keys, or neither");
+  return success();
+}
+
 LogicalResult ScanOp::verify() {
   if (getKind() == arith::AtomicRMWKind::assign)
     return emitOpError("expects a kind that combines");

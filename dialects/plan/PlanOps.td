@@ -73,18 +73,28 @@ def Plan_CheckedIndexOp : Plan_Op<"checked_index", [Pure]> {
   let assemblyFormat = "$index `below` $size `else` $message attr-dict";
 }
 
-def Plan_AttentionOp : Plan_Op<"attention", [Pure]> {
+def Plan_AttentionOp : Plan_Op<"attention", [Pure, AttrSizedOperandSegments]> {
   let summary = "softmax(scale * query * transpose(key) + bias) * value, in one kernel";
   let description = [{
     The shapes are those of `hs.attention`. The result has the type in which sums are carried out.
+
+    A causal one also adds `-inf` to the scores of the keys after `query + reach - m`. Those keys
+    weigh nothing, so the kernel may skip them, unless they or their values are not finite. To tell,
+    `spoilt` is `[..., parts]` with at most 16 parts, and has a NaN if that holds for any key from
+    `reach - m + 128` on.
   }];
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key, AnyRankedTensor:$value,
-                       Optional<AnyRankedTensor>:$bias, Hs_FloatAttr:$scale);
+                       Optional<AnyRankedTensor>:$bias, Optional<Index>:$reach,
+                       Optional<AnyRankedTensor>:$spoilt, Hs_FloatAttr:$scale);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
-    $query `,` $key `,` $value (`bias` $bias^)? `scale` $scale attr-dict `:`
-    functional-type(operands, results)
+    $query `,` $key `,` $value (`bias` $bias^)? (`causal` $reach^ `unless` $spoilt)? `scale` $scale
+    attr-dict `:` functional-type(operands, results)
   }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMostParts = 16, kUncheckedKeys = 128;
+  }];
+  let hasVerifier = 1;
 }
 
 // An op that linalg cannot express. It walks along one axis of tensors in memory, in a kernel of its

@@ -19,6 +19,11 @@ bool isTile(mlir::Type type);
 Layout layoutOf(mlir::Type tile);
 mlir::RankedTensorType getTileType(const Layout &layout, mlir::Type elementType);
 
+/// In memory, where a bool takes a byte.
+inline int64_t bytesOf(mlir::Type elementType) {
+  return (elementType.getIntOrFloatBitWidth() + 7) / 8;
+}
+
 } // namespace hotshape::tile
 
 #include "dialects/tile/TileDialect.h.inc"

@@ -78,11 +78,13 @@ class Tile_Enum<string name, list<string> symbols, list<string> keywords>
 
 def Tile_SyncKind : Tile_Enum<"SyncKind",
     ["Barrier", "CommitCopies", "WaitCopies", "WaitProducts", "Publish", "ReleaseNext", "WaitPrevious",
-     "KeepOrder"],
+     "KeepOrder", "WaveBarrier", "ClusterBarrier", "WaitStores", "ReleaseRegisters", "TakeRegisters"],
     ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous",
-     "keep_order"]>;
-def Tile_SignalKind : Tile_Enum<"SignalKind", ["Init", "Expect", "Arrive", "ArriveAfterCopies", "Wait"],
-                                ["init", "expect", "arrive", "arrive_after_copies", "wait"]>;
+     "keep_order", "wave_barrier", "cluster_barrier", "wait_stores", "release_registers",
+     "take_registers"]>;
+def Tile_SignalKind : Tile_Enum<"SignalKind",
+    ["Init", "Expect", "Arrive", "ArriveAfterCopies", "Wait", "ArriveIn"],
+    ["init", "expect", "arrive", "arrive_after_copies", "wait", "arrive_in"]>;
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
 
@@ -178,21 +180,32 @@ def Tile_StageOp : Tile_Op<"stage", [kWrites, kNamesMatch]> {
       "`:` qualified(type($source)) `to` qualified(type($target))");
 }
 
+// A box of a strided view of `global`, and its place in shared memory.
+defvar kBox = (ins Tile_Buffer:$global, Tile_Buffer:$shared, Hs_SizeAttr:$base,
+                   Hs_SizeListAttr:$sizes, Hs_SizeListAttr:$strides, DenseI32ArrayAttr:$box,
+                   Hs_SizeListAttr:$corner, Hs_SizeAttr:$shared_offset);
+defvar kBoxText = " $global `` `[` $base `]` `sizes` $sizes `strides` $strides `box` $box `at` $corner ";
+defvar kInShared = " $shared `` `[` $shared_offset `]` ";
+
 def Tile_StageBoxOp : Tile_Op<"stage_box", [kWrites, kNamesMatch]> {
   let summary = "Has the tensor copy engine bring a box of a strided view to shared memory";
   let description = [{
     Lists start with the contiguous axis, which has no stride. The view starts at `base`, and reads
     as zero outside `sizes`. The bytes count towards `signals[signal]`. One thread runs this op.
+    With a `cluster`, each of its blocks gets the box and the signal.
   }];
-  let arguments = !con((ins Tile_Buffer:$source, Tile_Buffer:$target, Tile_Buffer:$signals,
-                            Hs_SizeAttr:$base, Hs_SizeListAttr:$sizes, Hs_SizeListAttr:$strides,
-                            DenseI32ArrayAttr:$box, Hs_SizeListAttr:$corner,
-                            Hs_SizeAttr:$target_offset, Hs_SizeAttr:$signal), kNamed);
-  let assemblyFormat = !strconcat([{
-    $source `` `[` $base `]` `sizes` $sizes `strides` $strides `box` $box `at` $corner
-    `to` $target `` `[` $target_offset `]` `signal` $signals `` `[` $signal `]`
-  }], kWith,
-      "`:` qualified(type($source)) `to` qualified(type($target)) `,` qualified(type($signals))");
+  let arguments = !con(kBox, (ins Tile_Buffer:$signals, Hs_SizeAttr:$signal,
+                                  DefaultValuedAttr<Hs_IntAttr, "1">:$cluster), kNamed);
+  let assemblyFormat = !strconcat(kBoxText, "`to`", kInShared,
+      "`signal` $signals `` `[` $signal `]` (`cluster` $cluster^)?", kWith,
+      "`:` qualified(type($global)) `to` qualified(type($shared)) `,` qualified(type($signals))");
+}
+
+def Tile_StoreBoxOp : Tile_Op<"store_box", [kWrites, kNamesMatch]> {
+  let summary = "The reverse of `tile.stage_box`, which leaves out what lies outside the view";
+  let arguments = !con(kBox, kNamed);
+  let assemblyFormat = !strconcat(kInShared, "`to`", kBoxText, kWith,
+      "`:` qualified(type($shared)) `to` qualified(type($global))");
 }
 
 def Tile_SignalOp : Tile_Op<"signal", [kWrites, kNamesMatch]> {
@@ -200,7 +213,8 @@ def Tile_SignalOp : Tile_Op<"signal", [kWrites, kNamesMatch]> {
   let description = [{
     `init` sets how many arrivals end a phase. `arrive` is one, and so is `expect`, which also makes
     the phase wait for so many bytes. `arrive_after_copies` is one once this thread's `tile.stage`
-    copies have landed. `wait` returns once the phase of the given parity is over.
+    copies have landed, and `arrive_in` one in the given block of the cluster. `wait` returns once
+    the phase of the given parity is over.
   }];
   let arguments = !con((ins Tile_SignalKind:$kind, Tile_Buffer:$signals, Hs_SizeAttr:$offset,
                             Hs_SizeAttr:$amount), kNamed);
@@ -216,9 +230,13 @@ def Tile_SyncOp : Tile_Op<"sync", [kWrites]> {
     | `barrier` | All threads that have not ended meet, and see each other's shared writes |
     | `commit_copies` | Closes a group of `tile.stage` copies |
     | `wait_copies`, `wait_products` | Until at most `count` groups, or `tile.mma` ops, are pending |
-    | `publish` | Shows this thread's shared writes to asynchronous matrix and copy units |
+    | `publish` | Shows the shared writes that this thread has seen to asynchronous matrix and copy units |
     | `release_next`, `wait_previous` | Lets the next kernel start; waits for the one before |
     | `keep_order` | On AMD, the scheduler moves nothing across it |
+    | `wave_barrier` | The threads of a wave meet |
+    | `cluster_barrier` | All threads of a cluster meet, and see its new signals. It makes the kernel run in clusters of `count` blocks |
+    | `wait_stores` | Until this thread's `tile.store_box` ops have read shared memory |
+    | `release_registers`, `take_registers` | Each thread of a wave group goes on with `count` registers |
   }];
   let arguments = (ins Tile_SyncKind:$kind, DefaultValuedAttr<Hs_IntAttr, "0">:$count);
   let assemblyFormat = "$kind (`count` $count^)? attr-dict";

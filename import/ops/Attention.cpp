@@ -77,7 +77,9 @@ Values convertAttention(const Call &call) {
 
   // A query that may see no key gives zeros.
   auto unlessBlind = [&](Value x) {
-    if (!attention.bias || attention.bias.rank() == 0)
+    bool seesFirstKey =
+        !call.optional(3) && !call.optional(6) && call.integer("left_window_size", -1) < 0;
+    if (seesFirstKey || attention.bias.rank() == 0)
       return x;
     return where(equal(reduce(Reduction::Max, attention.bias, {-1}), -kInfinity), 0, x);
   };

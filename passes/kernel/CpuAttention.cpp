@@ -22,6 +22,7 @@ public:
         depth_(lengthOf(problem_.depth)), columns_(lengthOf(problem_.n)), row_(layoutOfRows(1)),
         tile_(layoutOfRows(height_)), square_(Layout().registers(lanes_, 1).registers(lanes_, 0)) {
     b.require(queries_ % lanes_ == 0, "vector must divide tile_m");
+    b.require(!problem_.causal || hasBias(), "a causal attention must keep its mask as a bias");
   }
 
   void emit() {
@@ -39,7 +40,8 @@ public:
     b_.loop(roundUp(columns_, height_), "column",
             [&](const SizeExpr &column) { storeRows(constant(0), mixed_, column); });
     Tiles start = {constant(-kInfinity), constant(0)};
-    Tiles end = b_.loop(ceilDiv(keyCount, keys_), "step", start,
+    SizeExpr visible = countVisibleKeys(b_, batch_, firstQuery_ + queries_);
+    Tiles end = b_.loop(ceilDiv(visible, keys_), "step", start,
                         [&](const SizeExpr &step, ValueRange state) {
                           SizeExpr first = step * keys_;
                           SizeExpr count = min(keys_, keyCount - first);

@@ -1,19 +1,15 @@
 // Attention on a GPU: a block keeps a tile of queries, and goes through the keys and values with a
 // running softmax. The scores never leave the block.
 #include "core/Numbers.h"
+#include "passes/kernel/ProducerRing.h"
+#include "passes/kernel/RunningSoftmax.h"
 #include "passes/kernel/Skeletons.h"
-#include "passes/kernel/StagingRing.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
-
-#include <numbers>
+#include "passes/kernel/TileOrder.h"
 
 using namespace mlir;
 
 namespace hotshape {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Rounded up to whole instructions.
 int64_t paddedLength(const KernelBuilder &b, const Axis &axis) {
@@ -34,150 +30,208 @@ public:
         mixer_(b, input_, rows_, columns_, b.schedule.unitsM, b.schedule.unitsN,
                {MatrixUnit::Source::Sums,
                 Stager::sourceOf(problem_, problem_.factors[2], problem_.n, problem_.k)}),
-        rowLayout_(scorer_.sums().rows()) {
-    b.require(b.schedule.producers == 0, "attention has no producers");
-    b.require(rowLayout_ == mixer_.sums().rows(), "a thread must keep its rows in both products");
+        softmax_(b, scorer_.sums()) {
+    b.require(scorer_.sums().rows() == mixer_.sums().rows(),
+              "a thread must keep its rows in both products");
   }
 
   void emit() {
-    SizeExpr batches = b_.extentOf(problem_.batch), bands = ceilDiv(b_.extentOf(problem_.m), rows_);
-    SizeExpr block = b_.launch(batches * bands, scorer_.threads());
-    block = b_.groupByDie(block, batches * bands);
-    firstRow_ = b_.takeDigit(block, bands, "band") * rows_;
-    batch_ = b_.let(block, "batch", batches);
-    SizeExpr steps = ceilDiv(b_.extentOf(problem_.k), keys_);
-    int64_t slots =
-        std::clamp<int64_t>(steps.asConstant().value_or(b_.schedule.stages), 1, b_.schedule.stages);
-    Stager query(b_, scorer_, problem_.factors[0], problem_.m, problem_.depth, rows_, depth_, 1);
-    Stager key(b_, scorer_, problem_.factors[1], problem_.k, problem_.depth, keys_, depth_, slots);
-    Stager value(b_, mixer_, problem_.factors[2], problem_.n, problem_.k, columns_, keys_, slots);
-    if (!mixer_.takesSumsOf(scorer_))
-      weights_ = mixer_.allocate(rows_, keys_, 1, /*depthMajor=*/true);
-    StagingRing queries(b_, scorer_, {&query}, 1, [&](size_t, const SizeExpr &) {
-      return Stager::Place{batch_, firstRow_, 0};
-    });
-    StagingRing ring(b_, scorer_, {&key, &value}, slots, [&](size_t operand, const SizeExpr &step) {
-      return operand == 0 ? Stager::Place{batch_, step * keys_, 0}
-                          : Stager::Place{batch_, 0, step * keys_};
-    });
-    queries.start(1, /*lags=*/false, /*awaitsKernel=*/true);
-    ring.start(steps, /*lags=*/false, /*awaitsKernel=*/false);
-    queries.run({}, [](const SizeExpr &, const SizeExpr &, ValueRange) { return Tiles(); });
-    Tiles start = {constant(rowLayout_, -kInfinity), constant(scorer_.sums().rows(true), 0),
-                   constant(mixer_.sums(), 0)};
-    Tiles end = ring.run(start, [&](const SizeExpr &step, const SizeExpr &slot, ValueRange state) {
-      Value scores = scorer_.finish(
-          scorer_.multiply(query.shared(), 0, key.shared(), slot, constant(scorer_.sums(), 0)));
-      return absorb(addBias(scores, step), state, value.shared(), slot);
-    });
-    finish(end[1], end[2]);
+    batches_ = b_.extentOf(problem_.batch);
+    bands_ = ceilDiv(b_.extentOf(problem_.m), rows_);
+    int64_t most = b_.schedule.blocks, slots = b_.schedule.stages;
+    SizeExpr blocks = most == 0 ? batches_ * bands_ : min(batches_ * bands_, most);
+    block_ = b_.groupByDie(b_.launch(blocks, scorer_.threads()), blocks);
+    SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), keys_);
+    if (most == 0)
+      slots = std::clamp<int64_t>(allSteps.asConstant().value_or(slots), 1, slots);
+    ArrayRef<const Node *> factors = problem_.factors;
+    Stager query(b_, scorer_, {factors[0], problem_.m, problem_.depth, rows_, depth_}, 1);
+    Stager key(b_, scorer_, {factors[1], problem_.k, problem_.depth, keys_, depth_}, slots);
+    Stager value(b_, mixer_, {factors[2], problem_.n, problem_.k, columns_, keys_}, slots);
+    shared_ = {&query.shared(), &key.shared(), &value.shared()};
+    if (b_.schedule.producers == 0)
+      return runInStep(query, key, value, slots);
+    b_.require(mixer_.takesSumsOf(scorer_), "with producers, the weights must stay in registers");
+    SizeExpr rounds = countRounds();
+    ProducerRing queries(b_, scorer_, &query, 1, rounds, 1, placeOf(kQuery));
+    ProducerRing keys(b_, scorer_, &key, slots, rounds * allSteps, 1, placeOf(kKey));
+    ProducerRing values(b_, scorer_, &value, slots, rounds * allSteps, 1, placeOf(kValue));
+    runBesideProducers({queries, keys, values}, rounds);
   }
 
 private:
-  Value constant(const Layout &layout, double value) {
-    return b_.splat(layout, b_.getF32FloatAttr(static_cast<float>(value)));
-  }
-  Value times(Value tile, double factor) {
-    return arith::MulFOp::create(b_, tile, constant(tile::layoutOf(tile.getType()), factor));
-  }
-  /// A NaN reaches the sum anyway, so the maximum need not keep it.
-  Value greater(Value lhs, Value rhs) { return arith::MaxNumFOp::create(b_, lhs, rhs); }
+  enum Factor : uint8_t { kQuery, kKey, kValue };
+  struct Rings {
+    ProducerRing &queries, &keys, &values;
+  };
 
-  Value sum(Value tile, bool withinThreads) {
-    auto add = [&](ValueRange a, ValueRange b) { return Tiles{b_.add(a[0], b[0])}; };
-    return b_.reduce(tile, add, withinThreads)[0];
-  }
-
-  /// Without a bias, a positive scale can wait until the exponent is formed.
-  bool scalesLate() const { return problem_.factors.size() == 3 && problem_.scale > 0; }
-
-  double lateScale() const { return problem_.scale * std::numbers::log2e; }
-
-  Value addBias(Value scores, const SizeExpr &step) {
-    Scope scope(b_, scorer_.sums());
-    scope.fix(problem_.batch, batch_)
-        .span(problem_.m, firstRow_, 0)
-        .span(problem_.k, step * keys_, 1);
-    if (!scalesLate())
-      scores = times(scores, problem_.scale);
-    if (problem_.factors.size() > 3) {
-      // Rounding as the unfused graph does lets a huge finite mask swallow the scores.
-      Type wide = b_.getF32Type();
-      scores = b_.add(b_.convert(scope.evaluate(problem_.factors[3]), wide), scores);
-      scores = b_.convert(b_.convert(scores, input_), wide);
-    }
-    SizeExpr count = b_.extentOf(problem_.k);
-    if (mod(count, keys_) == 0)
-      return scores;
-    return b_.choose({count - 1 - step * keys_ - tileIndex(scorer_.sums(), 1)}, scores,
-                     constant(scorer_.sums(), -kInfinity));
-  }
-
-  Value exp2(Value exponent) {
-    return math::Exp2Op::create(b_, exponent, arith::FastMathFlags::afn);
-  }
-
-  /// The weights, from scores that are not yet scaled and a `reference` that is. One FMA makes each
-  /// exponent, but its unrounded product can be far from a huge reference. Such scores are scaled
-  /// first, by a loop that otherwise does not run.
-  Value weighLate(Value scores, Value reference) {
-    constexpr double kHuge = 0x1p22;
-    const Layout &layout = scorer_.sums();
-    Value isHuge = b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::OGT,
-                                                math::AbsFOp::create(b_, reference),
-                                                constant(rowLayout_, kHuge)));
-    scores =
-        b_.loop(b_.count(isHuge, "huge"), "once", scores, [&](const SizeExpr &, ValueRange raw) {
-          return Tiles{times(raw[0], lateScale())};
-        })[0];
-    Value factor =
-        arith::SelectOp::create(b_, isHuge, constant(layout, 1), constant(layout, lateScale()));
-    return exp2(
-        b_.multiplyAdd(scores, factor, b_.relayout(arith::NegFOp::create(b_, reference), layout)));
-  }
-
-  /// The state is each row's greatest score, its sum of weights, and its weighted sum of values.
-  Tiles absorb(Value scores, ValueRange state, const SharedTile &values, const SizeExpr &slot) {
-    Value peak = b_.reduce(
-        scores, [&](ValueRange a, ValueRange b) { return Tiles{greater(a[0], b[0])}; })[0];
-    peak = greater(state[0], scalesLate() ? times(peak, lateScale()) : peak);
-    // While all keys so far are masked, any finite reference gives them the weight 0.
-    Value isMasked = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, peak,
-                                           constant(rowLayout_, -kInfinity));
-    Value reference = arith::SelectOp::create(b_, isMasked, constant(rowLayout_, 0), peak);
-    auto weigh = [&](Value tile) {
-      Value below =
-          arith::SubFOp::create(b_, tile, b_.relayout(reference, tile::layoutOf(tile.getType())));
-      return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
+  /// For a ring whose operands start with `first`.
+  StagingRing::PlaceOf placeOf(Factor first) const {
+    return [this, first](size_t operand, const SizeExpr &step) {
+      size_t factor = first + operand;
+      return factor == kQuery ? Stager::Place{batch_, firstRow_, 0}
+             : factor == kKey ? Stager::Place{batch_, step * keys_, 0}
+                              : Stager::Place{batch_, 0, step * keys_};
     };
-    Value weights = scalesLate() ? weighLate(scores, reference) : weigh(scores),
-          decay = weigh(state[0]);
-    auto decayed = [&](Value tile) {
-      return arith::MulFOp::create(b_, tile, b_.relayout(decay, tile::layoutOf(tile.getType())));
-    };
-    // The threads of a row keep their own parts of the sum until the end.
-    Value total = b_.add(decayed(state[1]), sum(weights, /*withinThreads=*/true));
-    Value mixed = decayed(state[2]);
-    if (!weights_)
-      return {peak, total,
-              mixer_.finish(mixer_.multiply(b_.convert(weights, input_), values, slot, mixed))};
-    const Layout &layout = scorer_.sums();
-    b_.store(b_.convert(weights, weights_->type), weights_->buffer,
-             weights_->offset(0, tileIndex(layout, 0), tileIndex(layout, 1)));
-    b_.sync(tile::SyncKind::Barrier);
-    mixed = mixer_.finish(mixer_.multiply(*weights_, 0, values, slot, mixed));
-    b_.sync(tile::SyncKind::Barrier);
-    return {peak, total, mixed};
   }
 
-  void finish(Value partialTotals, Value mixed) {
-    const Layout &layout = mixer_.sums();
-    Value scale = arith::DivFOp::create(b_, constant(rowLayout_, 1), sum(partialTotals, false));
-    // With no keys at all, the result is an empty sum.
-    scale = b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(rowLayout_, 0));
-    Scope scope(b_, layout);
+  /// Every other round deals the tiles out backwards, which evens out their falling lengths.
+  SizeExpr seatIn(const SizeExpr &round) const {
+    return block_ + mod(round, 2) * (b_.schedule.blocks - 1 - 2 * block_);
+  }
+
+  SizeExpr countRounds() {
+    int64_t most = b_.schedule.blocks;
+    if (most == 0 || provablyAtMost(batches_ * bands_, most))
+      return 1;
+    SizeExpr full = floorDiv(batches_ * bands_, most), rest = mod(batches_ * bands_, most);
+    return b_.let(full + max(min(rest - seatIn(full), 1), 0), "rounds");
+  }
+
+  /// The last queries come first, since a causal mask leaves them the most keys.
+  void placeTile(const SizeExpr &round) {
+    SizeExpr number = b_.let(round * b_.schedule.blocks + seatIn(round), "tile", batches_ * bands_);
+    auto [batch, band] = placeInBands(b_, number, batches_, bands_);
+    batch_ = batch;
+    firstRow_ = (problem_.causal ? b_.let(bands_ - 1 - band, "late", bands_) : band) * rows_;
+    steps_ = ceilDiv(countVisibleKeys(b_, batch_, firstRow_ + rows_), keys_);
+  }
+
+  /// The greatest scores, the sums of weights, and the weighted sums of values.
+  Tiles startState() {
+    Tiles state = softmax_.start();
+    state.push_back(b_.zeros(mixer_.sums(), b_.getF32Type()));
+    return state;
+  }
+
+  Value startScores(const SizeExpr &slot) {
+    return scorer_.multiply(*shared_[kQuery], 0, *shared_[kKey], slot,
+                            b_.zeros(scorer_.sums(), b_.getF32Type()));
+  }
+
+  RunningSoftmax::Step weigh(Value products, const SizeExpr &step, ValueRange state) {
+    return softmax_.absorb(softmax_.score(products, batch_, firstRow_, step * keys_), state[0],
+                           state[1]);
+  }
+
+  void runInStep(Stager &query, Stager &key, Stager &value, int64_t slots) {
+    std::optional<SharedTile> weights; // Only if they cannot stay in registers.
+    if (!mixer_.takesSumsOf(scorer_))
+      weights = mixer_.allocate(rows_, keys_, 1, /*depthMajor=*/true);
+    BarrierRing queries(b_, scorer_, &query, 1, placeOf(kQuery));
+    BarrierRing ring(b_, scorer_, {&key, &value}, slots, placeOf(kKey));
+    if (problem_.causal) // Placing such a tile reads memory.
+      b_.waitForPreviousKernel();
+    placeTile(0);
+    queries.start(1, /*lags=*/false, /*awaitsKernel=*/!problem_.causal);
+    ring.start(steps_, /*lags=*/false, /*awaitsKernel=*/false);
+    queries.run({}, [](const SizeExpr &, const SizeExpr &, ValueRange) { return Tiles(); });
+    auto consume = [&](const SizeExpr &step, const SizeExpr &slot, ValueRange state) -> Tiles {
+      RunningSoftmax::Step next = weigh(scorer_.finish(startScores(slot)), step, state);
+      Value mixed = softmax_.scaleRows(state[2], next.decay);
+      if (!weights)
+        return {next.peak, next.total,
+                mixer_.finish(mixer_.multiply(b_.convert(next.weights, input_), *shared_[kValue],
+                                              slot, mixed))};
+      const Layout &layout = scorer_.sums();
+      b_.store(b_.convert(next.weights, weights->type), weights->buffer,
+               weights->offset(0, tileIndex(layout, 0), tileIndex(layout, 1)));
+      b_.sync(tile::SyncKind::Barrier);
+      mixed = mixer_.finish(mixer_.multiply(*weights, 0, *shared_[kValue], slot, mixed));
+      b_.sync(tile::SyncKind::Barrier);
+      return {next.peak, next.total, mixed};
+    };
+    finish(ring.run(startState(), consume));
+  }
+
+  /// Places each of the block's tiles. `body` gets the round, and the steps of those before it.
+  void forEachTile(const SizeExpr &rounds,
+                   function_ref<void(const SizeExpr &, const SizeExpr &)> body) {
+    b_.waitForPreviousKernel();
+    b_.loop(rounds, "round", b_.index(0, b_.indexType()),
+            [&](const SizeExpr &round, ValueRange before) {
+              placeTile(round);
+              SizeExpr passed = rounds == 1 || !problem_.causal ? round * steps_
+                                                                : b_.name(before[0], "passed", {});
+              body(round, passed);
+              return Tiles{b_.index(passed + steps_, b_.indexType())};
+            });
+  }
+
+  void produce(const Rings &rings, const SizeExpr &rounds) {
+    forEachTile(rounds, [&](const SizeExpr &round, const SizeExpr &passed) {
+      b_.when(SizeList{steps_ - 1}, [&] {
+        rings.keys.fill(0, passed);
+        rings.queries.fill(0, round);
+      });
+      // Keys are needed one step before their values.
+      b_.loop(steps_, "step", [&](const SizeExpr &step) {
+        b_.when(SizeList{steps_ - 2 - step}, [&] { rings.keys.fill(step + 1, passed + step + 1); });
+        rings.values.fill(step, passed + step);
+      });
+    });
+    for (ProducerRing *ring : {&rings.queries, &rings.keys, &rings.values})
+      ring->drain(0);
+  }
+
+  void runBesideProducers(const Rings &rings, const SizeExpr &rounds) {
+    Relay relay(b_, b_.schedule.teams > 1 ? b_.schedule.unitsM : 1);
+    int64_t held = scorer_.sums().count(Layout::Owner::Register) * 3 / 2 +
+                   mixer_.sums().count(Layout::Owner::Register);
+    forkProducers(b_, {&rings.queries, &rings.keys, &rings.values}, 1, held,
+                  [&] { produce(rings, rounds); });
+    forEachTile(rounds, [&](const SizeExpr &round, const SizeExpr &passed) {
+      finish(b_.loop(min(b_.extentOf(problem_.k), 1), "any", startState(),
+                     [&](const SizeExpr &, ValueRange) {
+                       rings.queries.acquire(round);
+                       return overlapSteps(rings, relay, round, passed);
+                     }));
+    });
+  }
+
+  /// While the threads weigh one step's scores, the matrix units add up the values of the step
+  /// before. The weights are the fourth part of the state.
+  Tiles overlapSteps(const Rings &rings, const Relay &relay, const SizeExpr &round,
+                     const SizeExpr &passed) {
+    auto advance = [&](const SizeExpr &step, ValueRange state) -> Tiles {
+      bool isFirst = state.size() == 3;
+      SizeExpr turn = passed + step, slot = rings.keys.slotOf(turn);
+      relay.wait(turn);
+      Value products = startScores(slot);
+      Value mixed = isFirst ? state[2] : startMix(rings, turn - 1, state);
+      relay.pass();
+      products = scorer_.finish(products, isFirst ? 0 : 1);
+      rings.keys.release(turn);
+      rings.queries.release(round, step + 1 - steps_);
+      RunningSoftmax::Step next = weigh(products, step, state);
+      // This branch also keeps the assembler from waiting for the sums before it has the weights.
+      b_.when(SizeList{steps_ - 2 - step}, [&] { rings.keys.acquire(turn + 1); });
+      if (!isFirst)
+        mixed = softmax_.scaleRows(finishMix(rings, turn - 1, mixed), next.decay);
+      return {next.peak, next.total, mixed, b_.convert(next.weights, input_)};
+    };
+    rings.keys.acquire(passed);
+    Tiles state =
+        b_.loop(steps_ - 1, "step", advance(0, startState()),
+                [&](const SizeExpr &step, ValueRange before) { return advance(step + 1, before); });
+    SizeExpr last = max(passed + steps_ - 1, 0);
+    return {state[0], state[1], finishMix(rings, last, startMix(rings, last, state))};
+  }
+
+  Value startMix(const Rings &rings, const SizeExpr &turn, ValueRange state) {
+    return mixer_.multiply(state[3], *shared_[kValue], rings.values.acquire(turn), state[2]);
+  }
+
+  Value finishMix(const Rings &rings, const SizeExpr &turn, Value mixed) {
+    mixed = mixer_.finish(mixed);
+    rings.values.release(turn);
+    return mixed;
+  }
+
+  void finish(ValueRange state) {
+    Scope scope(b_, mixer_.sums());
     scope.fix(problem_.batch, batch_).span(problem_.m, firstRow_, 0).span(problem_.n, 0, 1);
-    scope.setTotal(0, 0, arith::MulFOp::create(b_, mixed, b_.relayout(scale, layout)));
+    scope.setTotal(0, 0, softmax_.normalize(state[2], state[1]));
     for (const Store &store : problem_.stores)
       scope.emit(store);
   }
@@ -188,10 +242,10 @@ private:
   int64_t rows_, keys_, depth_, columns_;
   /// Queries times keys, and weights times values.
   MatrixUnit scorer_, mixer_;
-  Layout rowLayout_;
-  SizeExpr batch_, firstRow_;
-  /// Only if the weights cannot stay in registers.
-  std::optional<SharedTile> weights_;
+  RunningSoftmax softmax_;
+  std::array<const SharedTile *, 3> shared_{};
+  SizeExpr batches_, bands_, block_;
+  SizeExpr batch_, firstRow_, steps_;
 };
 
 } // namespace

@@ -1,7 +1,9 @@
 // A contraction on a GPU: one tile of sums for each block, fed through shared memory.
 #include "core/Numbers.h"
+#include "passes/kernel/BoxStore.h"
+#include "passes/kernel/ProducerRing.h"
 #include "passes/kernel/Skeletons.h"
-#include "passes/kernel/StagingRing.h"
+#include "passes/kernel/TileOrder.h"
 
 using namespace mlir;
 
@@ -27,92 +29,147 @@ public:
                Stager::sourceOf(problem_, problem_.factors[1], problem_.n, problem_.k)}) {}
 
   void emit() {
-    batches_ = b_.extentOf(problem_.batch);
-    tilesM_ = ceilDiv(b_.extentOf(problem_.m), rows_);
-    tilesN_ = ceilDiv(b_.extentOf(problem_.n), columns_);
-    tileCount_ = batches_ * tilesM_ * tilesN_;
-    int64_t depth = schedule_.tileK, split = schedule_.splitK, most = schedule_.blocks;
-    b_.require(most == 0 || split == 1, "blocks that take several tiles cannot split k");
-    SizeExpr blocks = most == 0 ? tileCount_ * split : min(tileCount_, most);
-    SizeExpr block = b_.groupByDie(b_.launch(blocks, unit_.threads()), blocks);
-    part_ = b_.takeDigit(block, split, "part");
-
-    SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), depth), share = ceilDiv(allSteps, split);
-    SizeExpr first = part_ * share;
-    SizeExpr steps = mod(allSteps, split) == 0 ? share : min(share, allSteps - first);
+    Stager::Operand left{problem_.factors[0], problem_.m, problem_.k, rows_, schedule_.tileK};
+    Stager::Operand right{problem_.factors[1], problem_.n, problem_.k, columns_, schedule_.tileK};
+    cluster_ = Stager::canShare(b_, unit_, right, schedule_.cluster) ? schedule_.cluster : 1;
+    launch();
     int64_t slots = schedule_.stages;
-    if (most == 0)
+    SizeExpr share = ceilDiv(allSteps(), schedule_.splitK), first = part_ * share;
+    steps_ =
+        mod(allSteps(), schedule_.splitK) == 0 ? share : max(min(share, allSteps() - first), 0);
+    if (schedule_.blocks == 0)
       slots = std::clamp<int64_t>(share.asConstant().value_or(slots), 1, slots);
-    Stager a(b_, unit_, problem_.factors[0], problem_.m, problem_.k, rows_, depth, slots);
-    Stager b(b_, unit_, problem_.factors[1], problem_.n, problem_.k, columns_, depth, slots);
-    StagingRing ring(b_, unit_, {&a, &b}, slots, [&](size_t operand, const SizeExpr &step) {
-      return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_, (first + step) * depth};
-    });
-    if (most == 0)
-      placeTile(block);
-    else
-      ring.repeat(b_.let(ceilDiv(tileCount_ - block, most), "rounds"),
-                  [&](const SizeExpr &round) { placeTile(round * most + block); });
-    ring.start(steps, unit_.isAsynchronous() && !isSplit(), /*awaitsKernel=*/true);
-    ring.forEachRound([&] {
-      Value sums = isSplit() ? multiplyParts(ring, a.shared(), b.shared())
-                             : multiply(ring, a.shared(), b.shared());
-      if (split > 1)
-        finishSplit(sums);
-      else if (unit_.isFma() || most != 0) // The ring is already filling for the next tile.
-        finish(0, rows_, sums);
-      else
-        finishThroughShared(sums);
-    });
+    Stager a(b_, unit_, left, slots), b(b_, unit_, right, slots, cluster_);
+    auto placeOf = [&](size_t operand, const SizeExpr &step) {
+      return Stager::Place{batch_, operand == 0 ? firstRow_ : firstColumn_,
+                           (first + step) * schedule_.tileK};
+    };
+    operands_ = {&a.shared(), &b.shared()};
+    if (std::optional<BoxStore> store = BoxStore::create(b_, unit_))
+      boxStore_.emplace(*store);
+    if (schedule_.producers > 0) {
+      ProducerRing ring(b_, unit_, {&a, &b}, slots, steps_ * rounds_, cluster_, placeOf);
+      return runBesideProducers(ring, slots);
+    }
+    placeTile(0);
+    BarrierRing ring(b_, unit_, {&a, &b}, slots, placeOf);
+    ring.start(steps_, lags(), /*awaitsKernel=*/true);
+    finishTile(ring.run(b_.zeros(unit_.sums(), sumType_),
+                        [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
+                          return Tiles{multiply(slot, sums[0])};
+                        })[0],
+               0);
   }
 
 private:
-  /// Blocks that run at the same time get a compact patch of tiles, and so share their operands.
-  void placeTile(SizeExpr number) {
-    number = tile_ = b_.let(number, "tile", tileCount_);
-    // So few columns are a compact patch already. A very high band must not overflow an index.
-    constexpr int kCompact = 16;
-    SizeExpr band = provablyAtMost(tilesN_, std::min(schedule_.bandM, kCompact)) ? 1
-                    : schedule_.bandM > kCompact
-                        ? b_.let(max(min(tilesM_, schedule_.bandM), 1), "rows")
-                        : schedule_.bandM;
+  SizeExpr allSteps() const { return ceilDiv(b_.extentOf(problem_.k), schedule_.tileK); }
+  bool isSplit() const { return unit_.input() != problem_.factors[0]->type; }
+  /// Whether a step's products go on while the next step starts.
+  bool lags() const { return unit_.isAsynchronous() && !isSplit(); }
+
+  /// The blocks of a cluster count as one here, with a tile that is so many times as high.
+  void launch() {
+    int64_t split = schedule_.splitK, most = schedule_.blocks;
+    b_.require(most == 0 || (split == 1 && schedule_.producers > 0),
+               "blocks that take several tiles need producers, and cannot split k");
+    batches_ = b_.extentOf(problem_.batch);
+    tilesM_ = ceilDiv(b_.extentOf(problem_.m), rows_ * cluster_);
+    tilesN_ = ceilDiv(b_.extentOf(problem_.n), columns_);
+    tileCount_ = batches_ * tilesM_ * tilesN_;
+    SizeExpr blocks = most == 0 ? tileCount_ * split : min(tileCount_, most / cluster_);
+    firstTile_ =
+        b_.groupByDie(b_.launch(blocks * cluster_, unit_.threads() * schedule_.teams), blocks);
+    rank_ = b_.takeDigit(firstTile_, cluster_, "rank");
+    part_ = b_.takeDigit(firstTile_, split, "part");
+    rounds_ = most == 0 ? 1 : b_.let(ceilDiv(tileCount_ - firstTile_, most / cluster_), "rounds");
+  }
+
+  void placeTile(const SizeExpr &round) {
+    SizeExpr number = tile_ =
+        b_.let(round * (schedule_.blocks / cluster_) + firstTile_, "tile", tileCount_);
     SizeExpr inBatch = b_.takeDigit(number, tilesM_ * tilesN_, "in_batch");
     batch_ = b_.let(number, "batch", batches_);
-    SizeExpr inBand = b_.takeDigit(inBatch, tilesN_ * band, "in_band");
-    SizeExpr first = b_.let(inBatch, "band") * band;
-    SizeExpr height =
-        band == 1 || mod(tilesM_, band) == 0 ? band : b_.let(min(band, tilesM_ - first), "height");
-    firstRow_ = b_.let(first + mod(inBand, height), "tile_m", tilesM_) * rows_;
-    firstColumn_ = b_.let(floorDiv(inBand, height), "tile_n", tilesN_) * columns_;
+    auto [row, column] = placeInBands(b_, inBatch, tilesM_, tilesN_);
+    firstRow_ = (row * cluster_ + rank_) * rows_;
+    firstColumn_ = column * columns_;
   }
 
-  Value multiply(StagingRing &ring, const SharedTile &a, const SharedTile &b) {
-    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
-      return Tiles{unit_.multiply(a, slot, b, slot, sums[0])};
-    };
-    return unit_.finish(ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0]);
+  void produce(ProducerRing &ring) {
+    placeTile(0);
+    ring.startEarly(steps_);
+    b_.waitForPreviousKernel();
+    b_.loop(rounds_, "round", [&](const SizeExpr &round) {
+      if (round != 0)
+        placeTile(round);
+      ring.fillAll(steps_, round * steps_);
+    });
+    ring.drain(rounds_ * steps_);
   }
 
-  bool isSplit() const { return unit_.input() != problem_.factors[0]->type; }
+  void runBesideProducers(ProducerRing &ring, int64_t slots) {
+    int64_t teams = schedule_.teams, lag = lags() && slots > 1 ? 1 : 0;
+    Relay relay(b_, teams);
+    int64_t held = unit_.sums().count(Layout::Owner::Register) * (isSplit() ? 2 : 1);
+    forkProducers(b_, &ring, cluster_, held, [&] { produce(ring); });
+    b_.waitForPreviousKernel();
+    b_.loop(ceilDiv(rounds_ - relay.group(), teams), "lap", [&](const SizeExpr &lap) {
+      SizeExpr round = lap * teams + relay.group(), passed = round * steps_;
+      placeTile(round);
+      relay.wait(lap);
+      auto consume = [&](const SizeExpr &step, ValueRange before) {
+        Value sums = multiply(ring.acquire(passed + step), before[0]);
+        if (lags())
+          b_.sync(tile::SyncKind::WaitProducts, lag);
+        ring.release(passed + step - lag, step - lag);
+        return Tiles{sums};
+      };
+      Value sums = b_.loop(steps_, "step", b_.zeros(unit_.sums(), sumType_), consume)[0];
+      relay.pass();
+      if (lag != 0) {
+        b_.sync(tile::SyncKind::WaitProducts, 0);
+        ring.release(passed + steps_ - 1, steps_ - 1);
+      }
+      finishTile(sums, relay.group());
+    });
+    if (boxStore_)
+      boxStore_->drain();
+  }
 
-  /// Products of parts that lie below f32's precision are left out, and the small ones come first.
-  /// Matrix units truncate their sums, so each step starts from zero and is added with rounding.
-  Value multiplyParts(StagingRing &ring, const SharedTile &a, const SharedTile &b) {
-    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange total) {
-      Value sums = b_.zeros(unit_.sums(), sumType_);
-      for (int64_t order = kSplitParts; order-- > 0;)
-        for (int64_t part = 0; part <= order; ++part)
-          sums = unit_.multiply(a, slot * kSplitParts + part, b, slot * kSplitParts + order - part,
-                                sums);
-      return Tiles{b_.add(total[0], unit_.finish(sums))};
-    };
-    return ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0];
+  /// Of f32, the products of parts that lie below its precision are left out, and the small ones
+  /// come first. Matrix units truncate their sums, so each step starts from zero and is added with
+  /// rounding.
+  Value multiply(const SizeExpr &slot, Value total) {
+    const auto [a, b] = operands_;
+    if (!isSplit())
+      return unit_.multiply(*a, slot, *b, slot, total);
+    Value sums = b_.zeros(unit_.sums(), sumType_);
+    for (int64_t order = kSplitParts; order-- > 0;)
+      for (int64_t part = 0; part <= order; ++part)
+        sums = unit_.multiply(*a, slot * kSplitParts + part, *b, slot * kSplitParts + order - part,
+                              sums);
+    return b_.add(total, unit_.finish(sums));
+  }
+
+  void finishTile(Value sums, const SizeExpr &team) {
+    if (!isSplit())
+      sums = unit_.finish(sums);
+    if (schedule_.splitK > 1)
+      finishSplit(sums);
+    else if (boxStore_)
+      boxStore_->emit(epilogue(0, rows_, sums).evaluate(problem_.stores.front().value), team,
+                      batch_, firstRow_, firstColumn_);
+    // The ring is already filling for the next tile, or other blocks may still signal to it.
+    else if (unit_.isFma() || schedule_.blocks != 0 || cluster_ > 1)
+      finish(0, rows_, sums);
+    else
+      finishThroughShared(sums);
   }
 
   /// A thread that finds a split sum that is not finite does its sums again, with plain FMA.
   Value repaired(const Scope &scope, Value sums) {
     Value zeros = b_.zeros(scope.layout(), sumType_);
-    Value nanUnlessFinite = arith::MulFOp::create(b_, sums, zeros);
+    Value nanUnlessFinite =
+        b_.choose(scope.allEdges(), arith::MulFOp::create(b_, sums, zeros), zeros);
     Value isSpoilt =
         b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::UNO, nanUnlessFinite, zeros));
     return b_.loop(b_.count(isSpoilt, "again") * b_.extentOf(problem_.k), "k",
@@ -125,12 +182,18 @@ private:
                    })[0];
   }
 
-  /// The epilogue for at most `count` rows of sums that start at row `first` of the tile.
-  void finish(const SizeExpr &first, const SizeExpr &count, Value sums) {
+  /// For at most `count` rows of sums that start at row `first` of the tile.
+  Scope epilogue(const SizeExpr &first, const SizeExpr &count, Value sums) {
     Scope scope(b_, tile::layoutOf(sums.getType()));
     scope.guard(count - 1 - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
-    scope.span(problem_.m, firstRow_ + first, 0, rows_).span(problem_.n, firstColumn_, 1);
+    scope.span(problem_.m, firstRow_ + first, 0, rows_ * cluster_)
+        .span(problem_.n, firstColumn_, 1);
     scope.setTotal(0, 0, isSplit() ? repaired(scope, sums) : sums);
+    return scope;
+  }
+
+  void finish(const SizeExpr &first, const SizeExpr &count, Value sums) {
+    Scope scope = epilogue(first, count, sums);
     for (const Store &store : problem_.stores)
       scope.emit(store);
   }
@@ -206,7 +269,10 @@ private:
   int64_t rows_, columns_;
   Type sumType_;
   MatrixUnit unit_;
-  SizeExpr batches_, tilesM_, tilesN_, tileCount_;
+  std::array<const SharedTile *, 2> operands_{};
+  std::optional<BoxStore> boxStore_;
+  int64_t cluster_ = 1;
+  SizeExpr batches_, tilesM_, tilesN_, tileCount_, firstTile_, rank_, rounds_, steps_;
   SizeExpr tile_, part_, batch_, firstRow_, firstColumn_;
 };
 

@@ -27,8 +27,6 @@ SizeExpr tileIndex(const Layout &layout, int axis) {
   return SizeExpr::index(axis == 0 ? tile::kRow : tile::kColumn, layout.extent(axis));
 }
 
-int64_t bytesOf(Type elementType) { return divideUp(elementType.getIntOrFloatBitWidth(), 8); }
-
 Layout copyLayout(int axis, int64_t length, int64_t otherLength, int64_t width, int64_t threads) {
   int64_t along = std::gcd(length / width, threads), across = threads / along;
   return Layout()
@@ -64,10 +62,9 @@ void KernelBuilder::require(bool condition, const Twine &rule) const {
 SizeExpr KernelBuilder::launch(const SizeExpr &blocks, int64_t threads, const SizeExpr &cycles) {
   constexpr int64_t kMostThreads = 1024;
   require(schedule.producers == 0 ||
-              (problem.skeleton == Skeleton::Contract &&
-               schedule.instruction.starts_with("wgmma") &&
+              (!problem.factors.empty() && schedule.instruction.starts_with("wgmma") &&
                schedule.producers % chip.waveSize == 0 && threads % schedule.producers == 0),
-          "producers are whole waves that divide the other threads of a wgmma product");
+          "producers are whole waves that divide the other threads of a kernel that uses wgmma");
   threads_ = threads;
   threads += schedule.producers;
   require(threads <= kMostThreads,
@@ -180,14 +177,6 @@ void KernelBuilder::when(const SizeList &guards, function_ref<void()> body,
     return when(holds(guards, getI1Type()), body, otherwise);
   if (otherwise)
     otherwise();
-}
-
-void KernelBuilder::forkProducers(function_ref<void()> body) {
-  SizeExpr isProducer = SizeExpr::symbol(tile::kWave) - threads_ / chip.waveSize;
-  auto op = scf::IfOp::create(*this, holds({isProducer}, getI1Type()), /*withElseRegion=*/true);
-  setInsertionPointToStart(op.thenBlock());
-  body();
-  setInsertionPointToStart(op.elseBlock());
 }
 
 SizeExpr KernelBuilder::count(Value condition, StringRef hint) {

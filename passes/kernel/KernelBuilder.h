@@ -7,6 +7,7 @@
 
 namespace hotshape {
 
+using tile::bytesOf;
 using Tiles = llvm::SmallVector<mlir::Value, 2>;
 
 /// Builds the tile dialect from size expressions. The variant's facts enter through `known`: a size
@@ -46,8 +47,6 @@ public:
              llvm::function_ref<Tiles(const SizeExpr &, mlir::ValueRange)> body);
   void loop(const SizeExpr &count, llvm::StringRef hint,
             llvm::function_ref<void(const SizeExpr &)> body);
-  /// The producers run `body` and end. All that is built afterwards is for the other threads.
-  void forkProducers(llvm::function_ref<void()> body);
   /// Whether any of this thread's elements is true.
   mlir::Value any(mlir::Value tile) { return tile::AnyOp::create(*this, getI1Type(), tile); }
   /// 1 if the scalar `condition` is true, else 0.
@@ -59,6 +58,7 @@ public:
 
   mlir::Value buffer(int number) const { return buffers_[number]; }
   mlir::Value shared(mlir::Type type, int64_t length, int swizzle = 0);
+  int64_t sharedRoom() const { return chip.sharedBytes - sharedTop_; }
   /// What is allocated from now on may overlap all that was allocated before, whose bytes it
   /// returns.
   int64_t reuseShared() { return std::exchange(sharedTop_, 0); }
@@ -122,7 +122,6 @@ private:
 
 /// The positions of a tile's elements along axis 0 or 1.
 SizeExpr tileIndex(const Layout &layout, int axis);
-int64_t bytesOf(mlir::Type elementType);
 /// Threads side by side along `axis`, each with vectors of `width`; the rest along the other axis.
 /// It covers `length` along `axis`, and at least `otherLength` along the other.
 Layout copyLayout(int axis, int64_t length, int64_t otherLength, int64_t width, int64_t threads);

@@ -97,8 +97,8 @@ Value MatrixUnit::view(const SharedTile &tile, const SizeExpr &slot, int side) c
   int64_t waves = instruction_->threads() / b_.chip.waveSize, rows = tile.rows / units_[side];
   b_.require(tile.depthMajor || rows % tile.panel == 0 || tile.panel % rows == 0,
              "a unit's share of a transposed operand must not straddle a swizzled panel");
-  SizeExpr unit = floorDiv(SizeExpr::index(tile::kWave, threads() / b_.chip.waveSize), waves);
-  unit = side == 0 ? floorDiv(unit, units_[1]) : mod(unit, units_[1]);
+  SizeExpr unit = floorDiv(SizeExpr::index(tile::kWave, b_.threads() / b_.chip.waveSize), waves);
+  unit = mod(side == 0 ? floorDiv(unit, units_[1]) : unit, units_[side]);
   KernelBuilder::Expressions all(b_);
   hs::SizeAttr offset = all.size(tile.offset(slot, unit * rows + SizeExpr::index(tile::kRow, rows),
                                              SizeExpr::index(tile::kColumn, tile.depth)));
@@ -168,9 +168,10 @@ Value MatrixUnit::mma(Value a, Value b, Value sums, int64_t depth) const {
   return tile::MmaOp::create(b_, sums.getType(), instruction_->name, a, b, sums, depth);
 }
 
-Value MatrixUnit::finish(Value sums) const {
+Value MatrixUnit::finish(Value sums, int64_t pending) const {
   bool isWmma = instruction_ && instruction_->family == Family::Wmma;
-  return isAsynchronous() || isWmma ? tile::FinishOp::create(b_, sums.getType(), sums, 0) : sums;
+  return isAsynchronous() || isWmma ? tile::FinishOp::create(b_, sums.getType(), sums, pending)
+                                    : sums;
 }
 
 } // namespace hotshape

@@ -55,8 +55,8 @@ public:
   /// With such an A.
   mlir::Value multiply(mlir::Value a, const SharedTile &b, const SizeExpr &slotB,
                        mlir::Value sums) const;
-  /// Makes the result of `multiply` usable.
-  mlir::Value finish(mlir::Value sums) const;
+  /// Makes the result of `multiply` usable, while `pending` later ones may go on.
+  mlir::Value finish(mlir::Value sums, int64_t pending = 0) const;
 
 private:
   bool isAmd() const { return b_.chip.backend == Backend::Amd; }

@@ -361,6 +361,8 @@ ProblemShape summarize(const Problem &problem) {
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());
+    set(traits::kCausal, problem.causal ? 1 : 0);
+    set(traits::kBiased, problem.factors.size() > 3 ? 1 : 0);
   }
   return shape;
 }

@@ -96,6 +96,13 @@ struct Problem {
   /// Of a contraction: whether each i32 stands for four bytes along k, unsigned in A, signed in B.
   bool multipliesBytes = false;
   double scale = 1;
+  /// Of an attention that hides the keys after `query + diagonal`: see `plan.attention`.
+  struct Causal {
+    SizeExpr diagonal;
+    Axis parts;
+    const Node *spoilt = nullptr;
+  };
+  std::optional<Causal> causal;
   /// Of a reduction: whether its largest operand is contiguous along k.
   bool alongK = false;
   /// Of a map: whether an operand is contiguous along m, which then has one loop.

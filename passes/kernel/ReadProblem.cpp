@@ -367,6 +367,19 @@ private:
     read(op.getValue(), key, valueIndex);
     if (op.getBias())
       read(op.getBias(), queryIndex, key);
+    if (op.getSpoilt()) {
+      Loop part{"part", plan::getShape(op.getSpoilt()).back(), true};
+      SizeList indices = outer;
+      indices.push_back(part.index());
+      problem_.causal = {plan::getSize(op.getReach()) - plan::getShape(op.getQuery())
+                                                            [outer.size()],
+                         {
+                           {
+                             part
+                           }
+                         },
+                         element(op.getSpoilt(), indices, {})};
+    }
     problem_.skeleton = Skeleton::Attention;
     problem_.scale = op.getScale();
     return {};

@@ -39,6 +39,9 @@ private:
 Tiles combine(KernelBuilder &builder, const Reduction &reduction, mlir::ValueRange next,
               mlir::ValueRange totals);
 
+/// How many of an attention's first keys matter to the queries before `endQuery`.
+SizeExpr countVisibleKeys(KernelBuilder &builder, const SizeExpr &batch, const SizeExpr &endQuery);
+
 /// Whether there is one reduction, and nothing is stored along its rows.
 bool goesThroughRowsOnce(const Problem &problem);
 

@@ -5,8 +5,9 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-constexpr int64_t kLeastAsyncBytes = 4, kBoxAlignment = 16, kLongestBox = 256;
-constexpr size_t kMostBoxAxes = 5;
+constexpr int64_t kLeastAsyncBytes = 4;
+/// A swizzle repeats after so many lines.
+constexpr int64_t kSwizzleLines = 8;
 
 bool isDepthMajor(const Problem &problem, const Node *node, const Axis &rows, const Axis &depth) {
   bool alongRows = false, alongDepth = false;
@@ -51,32 +52,49 @@ SmallVector<Value, kSplitParts> splitIntoParts(KernelBuilder &b, Value tile) {
   return parts;
 }
 
+/// Whether the copy units can bring it as it is.
+bool isPlain(const KernelBuilder &b, const MatrixUnit &unit, const Stager::Operand &operand) {
+  const Node *node = operand.node;
+  return b.chip.backend == Backend::Nvidia && node->kind == Node::Kind::Load &&
+         node->type == unit.input() && operand.depth.appearsIn(node->offset) &&
+         llvm::none_of(b.problem.gathers,
+                       [&](const auto &gather) { return node->offset.dependsOn(gather.first); });
+}
+
+std::optional<StridedBox> findBox(const KernelBuilder &b, const MatrixUnit &unit,
+                                  const Stager::Operand &operand) {
+  const Node *node = operand.node;
+  bool depthMajor = isDepthMajor(b.problem, node, operand.rows, operand.depth);
+  if (!unit.isAsynchronous() || !isPlain(b, unit, operand) || !node->guards.empty() ||
+      (depthMajor ? operand.tileRows : operand.tileDepth) > StridedBox::kLongest)
+    return std::nullopt;
+  return StridedBox::find(b, node->offset, node->type, depthMajor ? operand.depth : operand.rows,
+                          depthMajor ? operand.rows : operand.depth);
+}
+
 } // namespace
 
-Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Node *node, const Axis &rows,
-               const Axis &depth, int64_t tileRows, int64_t tileDepth, int64_t slots)
-    : b_(b), node_(node), rows_(rows), depth_(depth),
-      sourceIsDepthMajor_(isDepthMajor(b.problem, node, rows, depth)),
-      parts_(unit.input() == node->type ? 1 : kSplitParts),
-      shared_(unit.allocate(tileRows, tileDepth, slots * parts_, sourceIsDepthMajor_)) {
-  int64_t length = sourceIsDepthMajor_ ? tileDepth : tileRows;
-  int64_t other = sourceIsDepthMajor_ ? tileRows : tileDepth;
+Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Operand &operand, int64_t slots,
+               int64_t cluster)
+    : b_(b), node_(operand.node), rows_(operand.rows), depth_(operand.depth),
+      sourceIsDepthMajor_(isDepthMajor(b.problem, node_, rows_, depth_)),
+      parts_(unit.input() == node_->type ? 1 : kSplitParts), cluster_(cluster),
+      shared_(
+          unit.allocate(operand.tileRows, operand.tileDepth, slots * parts_, sourceIsDepthMajor_)),
+      box_(findBox(b, unit, operand)), stagedRows_(countStagedRows(unit)) {
+  int64_t length = sourceIsDepthMajor_ ? shared_.depth : stagedRows_;
+  int64_t other = sourceIsDepthMajor_ ? stagedRows_ : shared_.depth;
   int64_t most = std::min<int64_t>(b.schedule.vector, b.chip.vectorBytes / bytesOf(unit.input()));
   int64_t threads = b.schedule.producers > 0 ? b.schedule.producers : unit.threads();
   most = std::min(most, std::max<int64_t>(length * other / threads, 1));
-  int64_t width = std::gcd(alignedWidth(b, node, sourceIsDepthMajor_ ? depth : rows, most), length);
+  int64_t width =
+      std::gcd(alignedWidth(b, node_, sourceIsDepthMajor_ ? depth_ : rows_, most), length);
   layout_ = copyLayout(sourceIsDepthMajor_ ? 1 : 0, length, other, width, threads);
-
-  bool isPlain = node->kind == Node::Kind::Load && node->type == shared_.type &&
-                 depth.appearsIn(node->offset) && shared_.depthMajor == sourceIsDepthMajor_ &&
-                 llvm::none_of(b.problem.gathers, [&](const auto &gather) {
-                   return node->offset.dependsOn(gather.first);
-                 });
-  if (!isPlain || b.chip.backend != Backend::Nvidia)
-    return;
-  if (unit.isAsynchronous() && (box_ = findBox()))
+  if (box_)
     policy_ = Policy::TensorCopy;
-  else if (width * bytesOf(node->type) >= kLeastAsyncBytes && shared_.pitch % width == 0 &&
+  else if (isPlain(b, unit, operand) && node_->type == shared_.type &&
+           shared_.depthMajor == sourceIsDepthMajor_ &&
+           width * bytesOf(node_->type) >= kLeastAsyncBytes && shared_.pitch % width == 0 &&
            layout_.vectorWidth() == width &&
            layout_.extent(0) * layout_.extent(1) == length * other)
     policy_ = Policy::AsyncCopy;
@@ -88,91 +106,60 @@ MatrixUnit::Source Stager::sourceOf(const Problem &problem, const Node *node, co
                                                   : MatrixUnit::Source::RowMajor;
 }
 
-std::optional<Stager::Box> Stager::findBox() const {
-  const Axis &inner = sourceIsDepthMajor_ ? depth_ : rows_,
-             &outer = sourceIsDepthMajor_ ? rows_ : depth_;
-  if (!node_->guards.empty() || !b_.indexType().isInteger(32) ||
-      (sourceIsDepthMajor_ ? shared_.rows : shared_.depth) > kLongestBox)
-    return std::nullopt;
-  int64_t alignment = kBoxAlignment / bytesOf(node_->type);
-  SizeExpr offset = b_.known(node_->offset);
-  Box box{offset};
-  // Takes the loops of `axis` out of the base, if they step through memory like one loop.
-  auto takeStride = [&](const Axis &axis) -> std::optional<SizeExpr> {
-    if (axis.loops.empty())
-      return std::nullopt;
-    SizeExpr rest = box.base, position = 0;
-    for (const Loop &loop : axis.loops) {
-      rest = rest.substitute(loop.name, 0);
-      position = position * b_.known(loop.extent) + SizeExpr::symbol(loop.name);
-    }
-    SizeExpr stride = floorDiv(box.base - rest, position);
-    if (rest + stride * position != box.base || !provablyNonNegative(stride) ||
-        !llvm::all_of(stride.symbols(), isSizeSymbol))
-      return std::nullopt;
-    box.base = rest;
-    box.sizes.push_back(max(b_.extentOf(axis), 1));
-    return stride;
-  };
-  if (takeStride(inner) != 1)
-    return std::nullopt;
-  SmallVector<Axis> others = {outer};
-  for (const Loop &loop : b_.problem.batch.loops)
-    if (offset.dependsOn(loop.name)) {
-      others.push_back({{loop}});
-      box.batchIndices.push_back(loop.index());
-    }
-  for (const Axis &axis : others) {
-    std::optional<SizeExpr> stride = takeStride(axis);
-    if (!stride || stride == 0 || stride->knownDivisor() % alignment != 0)
-      return std::nullopt;
-    box.strides.push_back(*stride);
-  }
-  if (box.base.knownDivisor() % alignment != 0 || box.sizes.size() > kMostBoxAxes)
-    return std::nullopt;
-  return box;
+bool Stager::canShare(const KernelBuilder &b, const MatrixUnit &unit, const Operand &operand,
+                      int64_t cluster) {
+  bool depthMajor = isDepthMajor(b.problem, operand.node, operand.rows, operand.depth);
+  return cluster > 1 && findBox(b, unit, operand) &&
+         (depthMajor ? operand.tileRows : operand.tileDepth) % (cluster * kSwizzleLines) == 0;
 }
 
-/// Filling rows past the edge takes the copy engine longer than copying them, and no result that is
-/// stored depends on them.
-int64_t Stager::boxRows() const {
-  int64_t rows = b_.extentOf(rows_).asConstant().value_or(shared_.rows);
-  return shared_.depthMajor ? std::clamp<int64_t>(rows, 1, shared_.rows) : shared_.rows;
+/// No result that is stored depends on the rows past the edge. Filling them takes the copy engine
+/// longer than copying them, and splitting their zeros takes producers as long as any others.
+int64_t Stager::countStagedRows(const MatrixUnit &unit) const {
+  int64_t rows = std::max<int64_t>(b_.extentOf(rows_).asConstant().value_or(shared_.rows), 1);
+  if (rows >= shared_.rows || !unit.isAsynchronous() || cluster_ > 1)
+    return shared_.rows;
+  if (box_)
+    return shared_.depthMajor ? rows : shared_.rows;
+  return parts_ == 1
+             ? shared_.rows
+             : std::min<int64_t>(llvm::PowerOf2Ceil(std::max(rows, kSwizzleLines)), shared_.rows);
 }
 
-Scope Stager::scopeAt(const Place &place) {
+Scope Stager::scopeAt(const Place &place, const SizeExpr &guard) {
   Scope scope(b_, layout_);
-  scope.fix(b_.problem.batch, place.batch).guard(place.guard);
-  scope.guard(shared_.rows - 1 - tileIndex(layout_, 0))
+  scope.fix(b_.problem.batch, place.batch).guard(guard);
+  scope.guard(stagedRows_ - 1 - tileIndex(layout_, 0))
       .guard(shared_.depth - 1 - tileIndex(layout_, 1));
-  return scope.span(rows_, place.row, 0, shared_.rows).span(depth_, place.k, 1, shared_.depth);
+  // The last block of a cluster may lie wholly past the edge.
+  return scope.span(rows_, place.row, 0, shared_.rows * b_.schedule.cluster)
+      .span(depth_, place.k, 1, shared_.depth);
 }
 
-Value Stager::fetch(const Place &place) {
-  return policy_ == Policy::Registers ? scopeAt(place).evaluateWithin(node_, depth_) : nullptr;
+Value Stager::fetch(const Place &place, const SizeExpr &guard) {
+  return scopeAt(place, guard).evaluateWithin(node_, depth_);
 }
 
 bool Stager::startsEarly() const {
   return policy_ != Policy::Registers && b_.problem.buffers[node_->buffer].isWeight;
 }
 
-void Stager::put(const Place &place, const SizeExpr &slot, Value fetched) {
+void Stager::put(Value fetched, const SizeExpr &slot) {
   SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
-  if (policy_ == Policy::Registers) {
-    SmallVector<Value, kSplitParts> parts = {fetched};
-    if (parts_ > 1)
-      parts = splitIntoParts(b_, fetched);
-    for (auto [number, part] : llvm::enumerate(parts))
-      b_.store(b_.convert(part, shared_.type), shared_.buffer,
-               shared_.offset(slot * parts_ + static_cast<int64_t>(number), row, k),
-               {shared_.rows - 1 - row, shared_.depth - 1 - k});
-  }
-  if (policy_ != Policy::AsyncCopy)
-    return;
-  Scope scope = scopeAt(place);
+  SmallVector<Value, kSplitParts> parts = {fetched};
+  if (parts_ > 1)
+    parts = splitIntoParts(b_, fetched);
+  for (auto [number, part] : llvm::enumerate(parts))
+    b_.store(b_.convert(part, shared_.type), shared_.buffer,
+             shared_.offset(slot * parts_ + static_cast<int64_t>(number), row, k),
+             {stagedRows_ - 1 - row, shared_.depth - 1 - k});
+}
+
+void Stager::orderCopies(const Place &place, const SizeExpr &guard, const SizeExpr &slot) {
+  Scope scope = scopeAt(place, guard);
   KernelBuilder::Expressions all(b_);
   hs::SizeAttr from = all.size(scope.locate(node_->offset)),
-               to = all.size(shared_.offset(slot, row, k));
+               to = all.size(shared_.offset(slot, tileIndex(layout_, 0), tileIndex(layout_, 1)));
   hs::SizeListAttr guards = all.guards(scope.guardsOf(node_));
   tile::StageOp::create(b_, b_.buffer(node_->buffer), shared_.buffer, from, guards, to,
                         tile::LayoutAttr::get(b_.getContext(), layout_.str()), all.names(),
@@ -180,26 +167,24 @@ void Stager::put(const Place &place, const SizeExpr &slot, Value fetched) {
 }
 
 void Stager::orderBoxes(const Place &place, const SizeExpr &slot, Value signals) {
-  Scope scope = Scope(b_, layout_).fix(b_.problem.batch, place.batch);
   bool depthMajor = shared_.depthMajor;
-  SmallVector<int> lengths(box_->sizes.size(), 1);
-  lengths[0] = static_cast<int>(shared_.panel);
-  lengths[1] = static_cast<int>(depthMajor ? boxRows() : shared_.depth);
+  int64_t lines = (depthMajor ? stagedRows_ : shared_.depth) / cluster_;
+  SizeExpr line = mod(SizeExpr::symbol(tile::kBlock), cluster_) * lines;
   for (int64_t start = 0; start < (depthMajor ? shared_.depth : shared_.rows);
        start += shared_.panel) {
-    SizeList corner = {(depthMajor ? place.k : place.row) + start,
-                       depthMajor ? place.row : place.k};
-    for (const SizeExpr &index : box_->batchIndices)
-      corner.push_back(scope.locate(index));
+    SizeExpr row = depthMajor ? line : start, k = depthMajor ? start : line;
+    SizeList corner = {place.row + row, place.k + k};
+    if (depthMajor)
+      std::swap(corner[0], corner[1]);
     KernelBuilder::Expressions all(b_);
-    hs::SizeListAttr at = all.list(corner);
-    hs::SizeAttr to =
-        all.size(shared_.offset(slot, depthMajor ? 0 : start, depthMajor ? start : 0));
-    hs::SizeAttr signal = all.size(slot);
-    tile::StageBoxOp::create(b_, b_.buffer(node_->buffer), shared_.buffer, signals,
-                             all.size(box_->base), all.list(box_->sizes), all.list(box_->strides),
-                             b_.getDenseI32ArrayAttr(lengths), at, to, signal, all.names(),
-                             all.values());
+    NamedAttrList attributes = box_->describe(b_, all, place.batch, corner, {shared_.panel, lines});
+    attributes.append("shared_offset", all.size(shared_.offset(slot, row, k)));
+    attributes.append("signal", all.size(slot));
+    attributes.append("cluster", b_.getI64IntegerAttr(cluster_));
+    attributes.append("names", all.names());
+    SmallVector<Value> operands = {b_.buffer(node_->buffer), shared_.buffer, signals};
+    llvm::append_range(operands, all.values());
+    tile::StageBoxOp::create(b_, TypeRange(), operands, attributes);
   }
 }
 

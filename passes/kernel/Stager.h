@@ -1,6 +1,7 @@
 #pragma once
 
 #include "passes/kernel/MatrixUnit.h"
+#include "passes/kernel/StridedBox.h"
 
 namespace hotshape {
 
@@ -18,41 +19,42 @@ public:
     /// A strided box, which one thread orders from the tensor copy engine.
     TensorCopy,
   };
-  /// Which tile: the position in the batch, and the first row and k. It counts only if `guard`
-  /// holds.
+  /// Which tile: the position in the batch, and the first row and k.
   struct Place {
-    SizeExpr batch, row, k, guard;
+    SizeExpr batch, row, k;
+  };
+  /// An operand, and the size of its tiles.
+  struct Operand {
+    const Node *node;
+    const Axis &rows, &depth;
+    int64_t tileRows, tileDepth;
   };
 
-  Stager(KernelBuilder &builder, const MatrixUnit &unit, const Node *node, const Axis &rows,
-         const Axis &depth, int64_t tileRows, int64_t tileDepth, int64_t slots);
+  /// The blocks of a `cluster` each fetch a part of the tile for all, if they `canShare` it.
+  Stager(KernelBuilder &builder, const MatrixUnit &unit, const Operand &operand, int64_t slots,
+         int64_t cluster = 1);
 
   static MatrixUnit::Source sourceOf(const Problem &problem, const Node *node, const Axis &rows,
                                      const Axis &depth);
+  static bool canShare(const KernelBuilder &builder, const MatrixUnit &unit, const Operand &operand,
+                       int64_t cluster);
 
   const SharedTile &shared() const { return shared_; }
   Policy policy() const { return policy_; }
   /// Whether its copies can start before the previous kernel has ended.
   bool startsEarly() const;
   /// What the boxes of one step hold.
-  int64_t bytes() const { return boxRows() * shared_.depth * bytesOf(shared_.type); }
+  int64_t bytes() const { return stagedRows_ * shared_.depth * bytesOf(shared_.type); }
 
-  /// Null unless the policy is `Registers`.
-  mlir::Value fetch(const Place &place);
-  /// Does nothing if the policy is `TensorCopy`.
-  void put(const Place &place, const SizeExpr &slot, mlir::Value fetched);
+  /// Each is for one policy. A tile counts only if `guard` holds.
+  mlir::Value fetch(const Place &place, const SizeExpr &guard);
+  void put(mlir::Value fetched, const SizeExpr &slot);
+  void orderCopies(const Place &place, const SizeExpr &guard, const SizeExpr &slot);
   void orderBoxes(const Place &place, const SizeExpr &slot, mlir::Value signals);
 
 private:
-  /// An operand as a strided view: contiguous axis, other axis, then loops of the batch.
-  struct Box {
-    SizeExpr base;
-    SizeList sizes, strides, batchIndices;
-  };
-
-  std::optional<Box> findBox() const;
-  int64_t boxRows() const;
-  Scope scopeAt(const Place &place);
+  int64_t countStagedRows(const MatrixUnit &unit) const;
+  Scope scopeAt(const Place &place, const SizeExpr &guard);
 
   KernelBuilder &b_;
   const Node *node_;
@@ -60,9 +62,11 @@ private:
   bool sourceIsDepthMajor_;
   /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
   int64_t parts_;
+  int64_t cluster_;
   SharedTile shared_;
+  std::optional<StridedBox> box_;
+  int64_t stagedRows_;
   Layout layout_;
-  std::optional<Box> box_;
   Policy policy_ = Policy::Registers;
 };
 

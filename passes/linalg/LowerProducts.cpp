@@ -1,7 +1,7 @@
 // Dot, convolution and attention, with the layouts and packed weights that their kernels want.
 #include "core/Heuristics.h"
+#include "passes/linalg/CausalMask.h"
 #include "passes/linalg/CpuProducts.h"
-#include "passes/linalg/Lowerings.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -303,9 +303,11 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
   if (!context.elementType.isF64() && isShort(query.shape.back()) && isShort(value.shape.back())) {
     auto dense = llvm::map_to_vector(
         context.inputs, [&](const Laid &input) { return b.arrange(input, rowMajor(rank)).tensor; });
+    CausalOperands causal = lowerCausalMask(op, context);
     Value sums = plan::AttentionOp::create(
         b, plan::getTensorType(context.shape, b.getF32Type()), dense[0], dense[1], dense[2],
-        dense.size() > 3 ? dense[3] : nullptr, b.getF64FloatAttr(op.getScale()));
+        dense.size() > 3 && !causal.replacesBias ? dense[3] : nullptr, causal.reach, causal.spoilt,
+        b.getF64FloatAttr(op.getScale()));
     return narrowTo(b, {sums, rowMajor(rank), context.shape}, context.elementType);
   }
   AxisOrder swapped = rowMajor(rank);

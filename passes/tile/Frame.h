@@ -43,6 +43,8 @@ public:
   /// A scalar becomes a vector of `width`, if that is above 1.
   mlir::Value spread(mlir::Value value, int64_t width);
   void barrier();
+  /// Sets an attribute of the function.
+  void annotate(llvm::StringRef name, mlir::Attribute value) { function_->setAttr(name, value); }
   /// PTX with side effects. Several results come back one by one.
   llvm::SmallVector<mlir::Value> assembly(const llvm::Twine &text, llvm::StringRef constraints,
                                           mlir::ValueRange operands, mlir::TypeRange results = {});

@@ -304,7 +304,7 @@ IndexEmitter::Known IndexEmitter::advance(Value pointer, Type element, const Siz
 
 /// Bits 7 to 9 of the byte offset flip bits 4 to 6. Whole periods pass through unchanged.
 SizeExpr IndexEmitter::swizzled(const SizeExpr &offset, tile::BufferType type) {
-  int64_t bytes = type.getElementType().getIntOrFloatBitWidth() / 8;
+  int64_t bytes = tile::bytesOf(type.getElementType());
   int64_t period = 8 * type.getSwizzle() / bytes;
   SizeExpr low = mod(offset.constantTerm(), period);
   for (const Term &term : offset.terms())

@@ -59,9 +59,7 @@ private:
   bool isMasked() const {
     return llvm::any_of(guards_, [&](const SizeExpr &guard) { return indices_.varies(guard); });
   }
-  unsigned bytes() const {
-    return storageTypeOf(type_.getElementType()).getIntOrFloatBitWidth() / 8;
-  }
+  unsigned bytes() const { return tile::bytesOf(type_.getElementType()); }
   /// x86 has masked accesses for 16-bit integers, but not for every narrow float.
   Type maskedType() const {
     return bytes() <= 2 ? b_.getIntegerType(8 * bytes()) : type_.getElementType();

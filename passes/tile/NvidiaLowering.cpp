@@ -1,8 +1,9 @@
-// Tensor cores, asynchronous copies and their barriers, as inline PTX.
-#include "passes/tile/TileLowering.h"
+// Tensor cores and their operands, as inline PTX.
+#include "passes/tile/Ptx.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -13,32 +14,12 @@ namespace {
 
 using Owner = Layout::Owner;
 
-/// "{$first, ...}"
-std::string operandList(size_t first, size_t count) {
-  std::string text;
-  for (size_t number = first; number < first + count; ++number)
-    text += (text.empty() ? "{$" : ", $") + std::to_string(number);
-  return text + "}";
-}
-
-std::string repeated(StringRef constraint, size_t count) {
-  return llvm::join(SmallVector<StringRef>(count, constraint), ",");
-}
-
 /// Results that are also the first inputs.
 std::string inPlace(size_t count) {
   std::string text = repeated("=f", count);
   for (size_t number = 0; number < count; ++number)
     text += "," + std::to_string(number);
   return text;
-}
-
-Value toWord(Frame &b, Value sharedPointer) {
-  return LLVM::PtrToIntOp::create(b, b.getI32Type(), sharedPointer);
-}
-
-Value wordOf(TileLowering &lowering, const SizeExpr &value) {
-  return lowering.b.resize(lowering.indices.emit(value), lowering.b.getI32Type());
 }
 
 /// Pairs of 16-bit elements.
@@ -78,7 +59,7 @@ public:
   Value at(int64_t row, int64_t k) {
     Frame &b = lowering_.b;
     tile::BufferType type = op_.getSource().getType();
-    int64_t swizzle = type.getSwizzle(), bytes = type.getElementType().getIntOrFloatBitWidth() / 8;
+    int64_t swizzle = type.getSwizzle(), bytes = tile::bytesOf(type.getElementType());
     // Groups of 8 lines follow each other. Panels matter only if the rows run across them.
     SizeExpr panelStride =
         isTransposed() ? offsetOf(swizzle / bytes, 0) - offsetOf(0, 0) : 16 / bytes;
@@ -121,30 +102,37 @@ void lowerWgmma(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction 
   if (!fromRegisters)
     left.emplace(lowering, op.getA());
   Descriptors right(lowering, op.getB());
-  std::string text = formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, 1, 1, 1, {5}{6:d};",
-      2 * count, toString(instruction.input), operandList(0, count),
-      left ? "$" + std::to_string(2 * count + 1) : operandList(2 * count + 1, 4), 2 * count,
-      !left                  ? ""
-      : left->isTransposed() ? "1, "
-                             : "0, ",
-      right.isTransposed() ? 1 : 0);
+  std::string shape = formatv("m64n{0}k16.f32.{1}.{1}", 2 * count, toString(instruction.input));
+  std::string flips = formatv("{0}{1:d}",
+                              !left                  ? ""
+                              : left->isTransposed() ? "1, "
+                                                     : "0, ",
+                              right.isTransposed() ? 1 : 0);
+  bool startsAtZero = matchPattern(op.getSums(), m_PosZeroFloat());
   // Naming the registers keeps the compiler from writing them between the fence and the products.
-  sums = b.assembly("", inPlace(sums.size()), sums, ValueRange(sums).getTypes());
+  if (!startsAtZero)
+    sums = b.assembly("", inPlace(sums.size()), sums, ValueRange(sums).getTypes());
   for (Value &word : words)
     word = b.assembly("", "=r,0", word, word.getType())[0];
   b.assembly("wgmma.fence.sync.aligned;", "", {});
   for (int64_t step = 0; step < steps; ++step)
     for (int64_t repeat = 0; repeat < repeatsM; ++repeat) {
       MutableArrayRef<Value> own = MutableArrayRef(sums).slice(repeat * count, count);
-      SmallVector<Value> operands(own);
+      bool adds = step > 0 || !startsAtZero;
+      SmallVector<Value> operands(own.take_front(adds ? count : 0));
+      size_t first = count + operands.size();
       operands.push_back(right.at(0, step * instruction.k));
       if (left)
         operands.push_back(left->at(repeat * instruction.m, step * instruction.k));
       else
         llvm::append_range(operands, ArrayRef(words).slice((repeat * steps + step) * 4, 4));
-      llvm::copy(b.assembly(text, inPlace(count) + ",l," + (left ? "l" : repeated("r", 4)),
-                            operands, ValueRange(own).getTypes()),
+      std::string text = formatv("wgmma.mma_async.sync.aligned.{0} {1}, {2}, ${3}, {4}, 1, 1, {5};",
+                                 shape, operandList(0, count),
+                                 left ? "$" + std::to_string(first + 1) : operandList(first + 1, 4),
+                                 first, adds ? 1 : 0, flips);
+      std::string constraints = adds ? inPlace(count) : repeated("=f", count);
+      llvm::copy(b.assembly(text, constraints + ",l," + (left ? "l" : repeated("r", 4)), operands,
+                            ValueRange(own).getTypes()),
                  own.begin());
     }
   b.assembly("wgmma.commit_group.sync.aligned;", "", {});
@@ -237,92 +225,6 @@ void lowerMatrixLoad(TileLowering &lowering, tile::LoadOp op) {
           LLVM::BitcastOp::create(b, VectorType::get(2, op.getType().getElementType()), word));
   }
   lowering.define(op, packs);
-}
-
-void lower(TileLowering &lowering, tile::StageOp op) {
-  Frame &b = lowering.b;
-  Site site(lowering, op, Layout::parse(op.getLayout().getDigits()));
-  int64_t bytes =
-      site.width() * op.getSource().getType().getElementType().getIntOrFloatBitWidth() / 8;
-  auto firstLane = [&](const SizeExpr &expr) { return lowering.indices.inLane(expr, 0); };
-  for (int64_t pack = 0; pack < site.packCount(); ++pack) {
-    SizeList guards = site.guardsAt(op.getGuards(), pack).value_or(SizeList{-1});
-    Value length = b.integer(b.getI32Type(), bytes);
-    if (Value holds = lowering.indices.allHold(llvm::map_to_vector(guards, firstLane)))
-      length = arith::SelectOp::create(b, holds, length, b.integer(b.getI32Type(), 0));
-    Value from = lowering.address(op.getSource(), firstLane(site.at(op.getOffset(), pack)));
-    Value to = lowering.address(op.getTarget(), firstLane(site.at(op.getTargetOffset(), pack)));
-    b.assembly(formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;", bytes == 16 ? "cg" : "ca",
-                       bytes),
-               "r,l,r", {toWord(b, to), from, length});
-  }
-}
-
-void lower(TileLowering &lowering, tile::StageBoxOp op) {
-  Frame &b = lowering.b;
-  Site site(lowering, op);
-  auto source = dyn_cast<BlockArgument>(op.getSource());
-  if (!source)
-    throw Error("tile.stage_box must read one of the kernel's buffers");
-  auto toHost = [&](ArrayRef<SizeExpr> sizes) {
-    auto list = llvm::map_to_vector(sizes, [&](const SizeExpr &size) { return b.toHost(size); });
-    return std::vector(list.begin(), list.end());
-  };
-  tile::BufferType target = op.getTarget().getType();
-  TensorMap map{*hs::toElementType(target.getElementType()),
-                b.toHost(op.getBase()),
-                toHost(op.getSizes()),
-                toHost(op.getStrides()),
-                op.getBox().vec(),
-                target.getSwizzle()};
-  SmallVector<Value> operands = {
-      toWord(b, lowering.address(op.getTarget(), site.at(op.getTargetOffset()))),
-      b.parameter(
-          {KernelArgument::Kind::TensorMap, static_cast<int>(source.getArgNumber()), 0, map}),
-      toWord(b, lowering.address(op.getSignals(), site.at(op.getSignal())))};
-  for (const SizeExpr &position : op.getCorner())
-    operands.push_back(wordOf(lowering, site.at(position)));
-  size_t rank = op.getCorner().size();
-  b.assembly(
-      formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-              "[$0], [$1, {1}], [$2];",
-              rank, operandList(3, rank)),
-      "r,l,r," + repeated("r", rank), operands);
-}
-
-void lower(TileLowering &lowering, tile::SignalOp op) {
-  Site site(lowering, op);
-  Value address = toWord(lowering.b, lowering.address(op.getSignals(), site.at(op.getOffset())));
-  // In the order of the kinds.
-  constexpr std::array kTexts = {
-      "mbarrier.init.shared::cta.b64 [$0], $1;",
-      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
-      "mbarrier.arrive.shared::cta.b64 _, [$0];",
-      "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
-      "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
-      "@!done bra again;\n}"};
-  lowering.b.assembly(kTexts[static_cast<size_t>(op.getKind())], "r,r",
-                      {address, wordOf(lowering, site.at(op.getAmount()))});
-}
-
-void lower(TileLowering &lowering, tile::SyncOp op) {
-  Frame &b = lowering.b;
-  if (op.getKind() == tile::SyncKind::Barrier)
-    return b.barrier();
-  if (op.getKind() == tile::SyncKind::KeepOrder)
-    return keepAmdOrder(b);
-  if (b.chip.backend != Backend::Nvidia)
-    throw Error(b.chip.name + " has no tile.sync " + stringifyEnum(op.getKind()).str());
-  std::string count = std::to_string(op.getCount()) + ";";
-  // In the order of the kinds, after the barrier.
-  std::array<std::string, 6> texts = {"cp.async.commit_group;",
-                                      "cp.async.wait_group " + count,
-                                      "wgmma.wait_group.sync.aligned " + count,
-                                      "fence.proxy.async.shared::cta;",
-                                      "griddepcontrol.launch_dependents;",
-                                      "griddepcontrol.wait;"};
-  b.launch.launchesEarly |= op.getKind() == tile::SyncKind::WaitPrevious;
-  b.assembly(texts[static_cast<size_t>(op.getKind()) - 1], "", {});
 }
 
 void lower(TileLowering &lowering, tile::FinishOp op) {

@@ -165,7 +165,7 @@ void TileLowering::lowerOp(Operation *op) {
           [&](auto typed) { this->lower(typed); })
       .Case<tile::LoadOp, tile::StoreOp, tile::AddressOp, tile::PrefetchOp, tile::FailOp,
             tile::AnyOp, tile::ReduceOp, tile::ArriveOp, tile::StageOp, tile::StageBoxOp,
-            tile::SignalOp, tile::SyncOp, tile::FinishOp>(
+            tile::StoreBoxOp, tile::SignalOp, tile::SyncOp, tile::FinishOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
       .Case<tile::BitsOp, tile::DotBytesOp, tile::HasVnniOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
@@ -176,8 +176,7 @@ void TileLowering::lowerOp(Operation *op) {
       })
       .Case([&](tile::ScratchOp scratch) {
         using Kind = KernelArgument::Kind;
-        int64_t bytes =
-            storageTypeOf(scratch.getType().getElementType()).getIntOrFloatBitWidth() / 8;
+        int64_t bytes = tile::bytesOf(scratch.getType().getElementType());
         SizeExpr length = b.toHost(scratch.getLength());
         define(scratch, {b.parameter(scratch.getCounters()
                                          ? KernelArgument{Kind::Counters, 0, length}

@@ -119,10 +119,13 @@ std::optional<Layout> gatherPairs(const Layout &layout);
 /// Moves the packs of a tile from `layout` to that one.
 Packs exchangePairs(TileLowering &lowering, const Layout &layout, const Packs &packs);
 void lowerMatrixLoad(TileLowering &lowering, tile::LoadOp op);
+void lower(TileLowering &lowering, tile::FinishOp op);
+
+// NvidiaCopies.cpp
 void lower(TileLowering &lowering, tile::StageOp op);
 void lower(TileLowering &lowering, tile::StageBoxOp op);
+void lower(TileLowering &lowering, tile::StoreBoxOp op);
 void lower(TileLowering &lowering, tile::SignalOp op);
 void lower(TileLowering &lowering, tile::SyncOp op);
-void lower(TileLowering &lowering, tile::FinishOp op);
 
 } // namespace hotshape

@@ -29,12 +29,12 @@ std::vector<std::string> findTargets() {
   return targets;
 }
 
-std::vector<std::string> findOtherChips() {
+std::vector<std::string> findOtherChips(const std::string &usual) {
   if (auto chosen = listFromEnvironment("HOTSHAPE_TEST_CHIPS"))
     return *chosen;
   if (std::getenv("HOTSHAPE_TEST_TARGETS"))
     return {};
-  return {"gfx942"};
+  return {usual};
 }
 
 CompileOptions optionsFor(const std::string &target) {
@@ -123,14 +123,20 @@ std::vector<Tensor> generateInputs(const Program &program, const DimensionSizes 
 }
 
 // The targets run the copy that went through a file, and `ref` runs the original.
-Check::Check(const Program &program) : program_(program) {
+Check::Check(const Program &program, const std::optional<ChipSchedule> &schedule)
+    : program_(program), schedule_(schedule) {
   Program loaded = savedAndLoaded(program);
   EXPECT_EQ(loaded.inputs(), program.inputs());
   EXPECT_EQ(loaded.outputs(), program.outputs());
   EXPECT_EQ(loaded.dimensions(), program.dimensions());
   EXPECT_EQ(loaded.ops().size(), program.ops().size());
-  for (const CompileOptions &options : optionsForTargets())
+  for (CompileOptions options : optionsForTargets()) {
+    if (schedule && Device::open(options.target).info().chip != schedule->chip)
+      continue;
+    if (schedule)
+      options.schedules = {schedule->keys};
     models_.push_back(Model::compile(loaded, options));
+  }
 }
 
 Check::~Check() {
@@ -139,8 +145,12 @@ Check::~Check() {
 }
 
 void Check::compileForOtherChips() const {
-  for (const std::string &chip : findOtherChips()) {
+  for (const std::string &chip : findOtherChips(schedule_ ? schedule_->chip : "gfx942")) {
+    if (schedule_ && chip != schedule_->chip)
+      continue;
     CompileOptions options = optionsFor(chip);
+    if (schedule_)
+      options.schedules = {schedule_->keys};
     options.pinnedTier.reset();
     if (chip.starts_with("gfx") && std::getenv("HOTSHAPE_TEST_REQUIRE_HIPRTC"))
       options.codeGenerator = CodeGenerator::Hiprtc;
@@ -163,6 +173,8 @@ Check &Check::at(const DimensionSizes &sizes) {
 }
 
 Check &Check::on(const std::vector<TensorView> &inputs, const std::vector<Tensor> &expected) {
+  if (schedule_ && models_.empty())
+    return *this;
   std::vector<Tensor> reference = program_.evaluate(inputs);
   if (!expected.empty()) {
     SCOPED_TRACE("on ref");

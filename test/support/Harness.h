@@ -47,12 +47,19 @@ const std::vector<CompileOptions> &optionsForTargets();
 /// Inputs for the program at these sizes. Indices stay inside their tables.
 std::vector<Tensor> generateInputs(const Program &program, const DimensionSizes &sizes);
 
+/// Keys that make sense only for one chip.
+struct ChipSchedule {
+  std::string chip;
+  ScheduleOverride keys;
+};
+
 /// Checks a program against `ref` on every target at hand, in both tiers, from host memory and
 /// from guarded device memory, where it must give the same bits. It also checks that the program
 /// survives being saved and loaded, and, as it is destroyed, that it compiles for other chips.
 class Check {
 public:
-  explicit Check(const Program &program);
+  /// With a `schedule` it runs only on that chip, and is compiled only for it.
+  explicit Check(const Program &program, const std::optional<ChipSchedule> &schedule = {});
   explicit Check(const ProgramBuilder &builder) : Check(builder.build()) {}
   explicit Check(std::string_view text) : Check(Program::parse(text)) {}
   Check(const Check &) = delete;
@@ -78,6 +85,7 @@ private:
   void compileForOtherChips() const;
 
   Program program_;
+  std::optional<ChipSchedule> schedule_;
   std::vector<Model> models_;
   std::optional<DimensionSizes> lastSizes_;
   std::optional<double> tolerance_;

@@ -1,0 +1,118 @@
+#include "passes/kernel/RunningSoftmax.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+} // namespace
+
+Value RunningSoftmax::constant(const Layout &layout, double value) {
+  return b_.splat(layout, b_.getF32FloatAttr(static_cast<float>(value)));
+}
+
+Value RunningSoftmax::times(Value tile, double factor) {
+  return arith::MulFOp::create(b_, tile, constant(tile::layoutOf(tile.getType()), factor));
+}
+
+Value RunningSoftmax::sum(Value tile, bool withinThreads) {
+  auto add = [&](ValueRange a, ValueRange b) { return Tiles{b_.add(a[0], b[0])}; };
+  return b_.reduce(tile, add, withinThreads)[0];
+}
+
+Value RunningSoftmax::exp2(Value exponent) {
+  return math::Exp2Op::create(b_, exponent, arith::FastMathFlags::afn);
+}
+
+double RunningSoftmax::lateScale() const { return problem_.scale * std::numbers::log2e; }
+
+Value RunningSoftmax::scaleRows(Value tile, Value factors) {
+  return arith::MulFOp::create(b_, tile, b_.relayout(factors, tile::layoutOf(tile.getType())));
+}
+
+/// The threads of a row keep their own parts of the sum until the end.
+Tiles RunningSoftmax::start() {
+  return {constant(rowLayout_, -kInfinity), constant(layout_.rows(/*withinThreads=*/true), 0)};
+}
+
+Value RunningSoftmax::score(Value products, const SizeExpr &batch, const SizeExpr &firstQuery,
+                            const SizeExpr &firstKey) {
+  Value scores = scalesLate() ? products : times(products, problem_.scale);
+  if (problem_.factors.size() > 3) {
+    Scope scope(b_, layout_);
+    scope.fix(problem_.batch, batch).span(problem_.m, firstQuery, 0).span(problem_.k, firstKey, 1);
+    // Rounding as the unfused graph does lets a huge finite mask swallow the scores.
+    Type wide = b_.getF32Type();
+    scores = b_.add(b_.convert(scope.evaluate(problem_.factors[3]), wide), scores);
+    scores = b_.convert(b_.convert(scores, problem_.factors[0]->type), wide);
+  }
+  return mask(scores, firstQuery, firstKey);
+}
+
+/// Most steps have nothing to mask, and pass this loop by.
+Value RunningSoftmax::mask(Value scores, const SizeExpr &firstQuery, const SizeExpr &firstKey) {
+  SizeExpr keys = b_.extentOf(problem_.k), end = firstKey + layout_.extent(1);
+  SizeExpr key = firstKey + tileIndex(layout_, 1);
+  bool isRagged = mod(keys, layout_.extent(1)) != 0;
+  SizeExpr lastSeen = problem_.causal ? firstQuery + b_.known(problem_.causal->diagonal) : 0;
+  SizeExpr hidden = max(isRagged ? end - keys : 0, problem_.causal ? end - 1 - lastSeen : 0);
+  return b_.loop(min(hidden, 1), "masked", scores, [&](const SizeExpr &, ValueRange before) {
+    Value masked = before[0], never = constant(layout_, -kInfinity);
+    if (problem_.causal)
+      masked = b_.choose({lastSeen + tileIndex(layout_, 0) - key}, masked, b_.add(masked, never));
+    return Tiles{isRagged ? b_.choose({keys - 1 - key}, masked, never) : masked};
+  })[0];
+}
+
+/// The weights, from scores that are not yet scaled and a `reference` that is. One FMA makes each
+/// exponent, but its unrounded product can be far from a huge reference. Such scores are scaled
+/// first, by a loop that otherwise does not run.
+Value RunningSoftmax::weighLate(Value scores, Value reference) {
+  constexpr double kHuge = 0x1p22;
+  Value isHuge = b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::OGT,
+                                              math::AbsFOp::create(b_, reference),
+                                              constant(rowLayout_, kHuge)));
+  scores = b_.loop(b_.count(isHuge, "huge"), "once", scores, [&](const SizeExpr &, ValueRange raw) {
+    return Tiles{times(raw[0], lateScale())};
+  })[0];
+  Value factor =
+      arith::SelectOp::create(b_, isHuge, constant(layout_, 1), constant(layout_, lateScale()));
+  return exp2(
+      b_.multiplyAdd(scores, factor, b_.relayout(arith::NegFOp::create(b_, reference), layout_)));
+}
+
+RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value total) {
+  // A NaN reaches the sum anyway, so the maximum need not keep it.
+  auto greater = [&](ValueRange a, ValueRange b) {
+    return Tiles{arith::MaxNumFOp::create(b_, a[0], b[0])};
+  };
+  Value own = b_.reduce(scores, greater)[0];
+  Step step{greater(peak, scalesLate() ? times(own, lateScale()) : own)[0]};
+  // While all keys so far are masked, any finite reference gives them the weight 0.
+  Value isMasked = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, step.peak,
+                                         constant(rowLayout_, -kInfinity));
+  Value reference = arith::SelectOp::create(b_, isMasked, constant(rowLayout_, 0), step.peak);
+  auto weigh = [&](Value tile) {
+    Value below =
+        arith::SubFOp::create(b_, tile, b_.relayout(reference, tile::layoutOf(tile.getType())));
+    return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
+  };
+  step.weights = scalesLate() ? weighLate(scores, reference) : weigh(scores);
+  step.decay = weigh(peak);
+  step.total = b_.add(scaleRows(total, step.decay), sum(step.weights, /*withinThreads=*/true));
+  return step;
+}
+
+Value RunningSoftmax::normalize(Value mixed, Value total) {
+  Value scale = arith::DivFOp::create(b_, constant(rowLayout_, 1), sum(total, false));
+  // With no keys at all, the result is an empty sum.
+  return scaleRows(mixed, b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(rowLayout_, 0)));
+}
+
+} // namespace hotshape

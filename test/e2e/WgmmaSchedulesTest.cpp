@@ -1,0 +1,78 @@
+// The pipelines that the heuristics choose only for large work, on sizes that `ref` can check.
+#include "test/e2e/Attention.h"
+
+namespace hotshape::test {
+namespace {
+
+ChipSchedule onHopper(const std::string &kernel, const std::string &keys) {
+  return {"sm_90a", {kernel, "producers=128 split_k=1 " + keys}};
+}
+
+DimensionSizes mnk(int64_t m, int64_t n, int64_t k) { return {{"m", m}, {"n", n}, {"k", k}}; }
+
+Program productWithResidual(ElementType type, bool turnsRhs) {
+  ProgramBuilder b;
+  Value lhs = b.input("a", type, {"m", "k"});
+  Value rhs = turnsRhs ? transpose(b, b.input("b", type, {"n", "k"}), {1, 0})
+                       : b.input("b", type, {"k", "n"});
+  b.output("c", b.op("add", {b.op("dot", {lhs, rhs}), b.input("skip", type, {"m", "n"})}));
+  return b.build();
+}
+
+TEST(WgmmaProducts, ShareTheirRhsInAClusterAndStoreBoxes) {
+  for (bool turnsRhs : {false, true})
+    Check(productWithResidual(F16, turnsRhs),
+          onHopper("contract", "tile_m=128 tile_n=256 tile_k=64 units_m=2 stages=3 blocks=4 "
+                               "teams=1 cluster=2 store_columns=128"))
+        .at(mnk(640, 264, 200))
+        .at(mnk(70, 9, 0));
+}
+
+TEST(WgmmaProducts, TakeTilesInTeams) {
+  Check(productWithResidual(BF16, true),
+        onHopper("contract", "tile_m=128 tile_n=128 tile_k=32 units_m=1 stages=3 blocks=2 teams=2 "
+                             "cluster=2 store_columns=64"))
+      .at(mnk(600, 376, 130))
+      .at(mnk(100, 101, 20));
+}
+
+TEST(WgmmaProducts, ShareWeightsBetweenWindows) {
+  ProgramBuilder b;
+  b.output("y", b.op("convolution",
+                     {b.input("x", F16, {"b", 16, 14, 14}), weights(b, F16, {72, 16, 3, 3})},
+                     {{"pads", {1, 1, 1, 1}}}));
+  Check(b.build(), onHopper("contract", "tile_m=64 tile_n=64 tile_k=32 units_m=1 stages=3 blocks=2 "
+                                        "teams=2 cluster=2 store_columns=64"))
+      .at({{"b", 3}});
+}
+
+TEST(WgmmaProducts, SplitF32InResidentBlocks) {
+  Check(productWithResidual(F32, false),
+        onHopper("contract",
+                 "instruction=wgmma_64x8x16_bf16 tile_m=128 tile_n=128 tile_k=32 "
+                 "units_m=2 units_n=1 producers=256 stages=3 blocks=2 store_columns=128"))
+      .at(mnk(300, 140, 150))
+      .at(mnk(9, 300, 150));
+}
+
+constexpr const char *kOverlapped = "tile_m=128 tile_k=128 units_m=2 stages=2 blocks=3 teams=2";
+
+TEST(WgmmaAttention, OverlapsItsSteps) {
+  Check(oneOp("attention", F16, {{"b", "m", 64}, {"b", "n", 64}, {"b", "n", 32}}, {{"scale", 0.5}}),
+        onHopper("attention", kOverlapped))
+      .at(bmn(4, 200, 400))
+      .at(bmn(4, 130, 7))
+      .at(bmn(4, 130, 0));
+}
+
+TEST(WgmmaAttention, SkipsHiddenKeysUnlessTheyAreSpoilt) {
+  for (int64_t depth : {32, 20}) { // Short rows are no boxes.
+    Program program = causalAttention(F16, depth, "n - m", /*padded=*/depth == 20);
+    std::vector<Tensor> inputs = generateInputs(program, bmn(3, 420, 450));
+    inputs[2].set(450 * depth - 1, kNan);
+    Check(program, onHopper("attention", kOverlapped)).on({inputs.begin(), inputs.end()});
+  }
+}
+
+} // namespace
+} // namespace hotshape::test
