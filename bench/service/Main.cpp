@@ -25,6 +25,7 @@ int main(int count, char **words) {
       ->check(CLI::ExistingFile);
   app.add_option("--target", settings.target);
   CLI11_PARSE(app, count, words);
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     bool isKnown = false;
     for (const auto &[name, measure] : benchmarks)

@@ -53,7 +53,7 @@ Request::Request(const Program &program, const Model &model, const DimensionSize
 }
 
 double Request::steadyTime(const Model &model) const {
-  constexpr double kBudget = 200'000;
+  constexpr double kBudget = 50'000;
   std::vector<double> times;
   double spent = 0;
   while (spent < kBudget || times.size() < 5)

@@ -45,7 +45,7 @@ public:
   double time(const Model &model) const {
     return microsecondsOf([&] { runOn(model); });
   }
-  /// The median over about a fifth of a second.
+  /// The median over about a twentieth of a second, and at least five calls.
   double steadyTime(const Model &model) const;
 
   std::vector<TensorView> inputs, outputs;

@@ -15,9 +15,6 @@ namespace {
 
 using State = KernelJob::State;
 
-/// Each thread that compiles takes about 12 MB, and a model has few kernels to share out.
-constexpr int kMostThreads = 8;
-
 /// Not the idle class: on a saturated machine hot shapes would never move up, and a starved thread
 /// would hold locks that calls need.
 void lowerThreadPriority() {
@@ -50,8 +47,9 @@ void CompileRequest::list() {
   isListed_.store(true, std::memory_order_release);
 }
 
-CompileService::CompileService(Build build, size_t batchSize, Journal &journal)
-    : build_(std::move(build)), batchSize_(batchSize), journal_(journal), process_(getpid()) {
+CompileService::CompileService(Build build, size_t batchSize, Journal &journal, int mostThreads)
+    : build_(std::move(build)), batchSize_(batchSize), mostThreads_(mostThreads), journal_(journal),
+      process_(getpid()) {
   BackgroundPass::watchProcess();
 }
 
@@ -65,9 +63,7 @@ CompileService::~CompileService() {
   workers_.clear();
 }
 
-int CompileService::backgroundThreads() {
-  return std::clamp(usableCpuCount() / 4, 1, kMostThreads / 2);
-}
+int CompileService::backgroundThreads() { return std::clamp(usableCpuCount() / 4, 1, 4); }
 
 KernelJobs CompileService::claim(const KernelJobs &jobs, size_t limit) {
   KernelJobs batch;
@@ -141,13 +137,16 @@ void CompileService::run(const KernelJobs &batch, bool isAwaited) {
 
 void CompileService::runOnAllCores(const KernelJobs &jobs, bool isAwaited) {
   int64_t waiting = std::ranges::count_if(jobs, isWaiting);
-  int64_t threads = std::min<int64_t>(std::min(usableCpuCount(), kMostThreads), waiting);
+  std::unique_lock lock(mutex_);
+  int64_t threads = std::min<int64_t>(
+      std::min(usableCpuCount(), std::max(1, mostThreads_ - activeWorkers_)), waiting);
+  lock.unlock();
   int64_t ready = 0;
   auto work = [&] {
     size_t limit = std::min<size_t>(batchSize_, divideUp(waiting, threads));
-    std::unique_lock lock(mutex_);
-    for (KernelJobs batch; !(batch = claim(jobs, limit)).empty(); lock.lock()) {
-      lock.unlock();
+    std::unique_lock turn(mutex_);
+    for (KernelJobs batch; !(batch = claim(jobs, limit)).empty(); turn.lock()) {
+      turn.unlock();
       run(batch, isAwaited);
       journal_.log.progress(ready, std::ssize(batch), waiting);
     }
@@ -160,7 +159,7 @@ void CompileService::runOnAllCores(const KernelJobs &jobs, bool isAwaited) {
   helpers.clear();
   if (ready < waiting) // Other threads took the rest.
     journal_.log.progress(ready, waiting - ready, waiting);
-  std::unique_lock lock(mutex_);
+  lock.lock();
   jobEnded_.wait(
       lock, [&] { return std::ranges::all_of(jobs, [](auto &job) { return job->isDone(); }); });
 }

@@ -76,8 +76,10 @@ public:
   /// Does all of the jobs, or throws. Several threads call it at once.
   using Build = std::function<void(std::span<KernelJob *const>)>;
 
-  /// `build` gets at most `batchSize` jobs at a time.
-  CompileService(Build build, size_t batchSize, Journal &journal);
+  /// `build` gets at most `batchSize` jobs at a time. Background threads count towards
+  /// `mostThreads`.
+  CompileService(Build build, size_t batchSize, Journal &journal,
+                 int mostThreads = std::numeric_limits<int>::max());
   /// Drops what is queued, and waits for what is running.
   ~CompileService();
 
@@ -111,6 +113,7 @@ private:
 
   Build build_;
   size_t batchSize_;
+  int mostThreads_;
   Journal &journal_;
 
   std::mutex mutex_;

@@ -4,6 +4,7 @@
 #include "jit/service/CallChecks.h"
 #include "runtime/Strides.h"
 
+#include <malloc.h>
 #include <set>
 
 namespace hotshape {
@@ -12,6 +13,9 @@ namespace {
 /// A loop's binding grows with its length, so shapes are also limited by their launches, which take
 /// about 150 bytes each.
 constexpr size_t kMostBoundLaunches = 1'000'000;
+
+/// More would save little time for their memory: with NVIDIA's assembler each takes about 14 MB.
+int compileThreadsFor(const Chip &chip) { return chip.backend == Backend::Nvidia ? 8 : 16; }
 
 int checkedCount(int value, int least, const char *option) {
   if (value < least)
@@ -74,7 +78,8 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
       catalog_(plan_, processor.chip(), options.schedules, openLibrary(options, journal.log)),
       shapes_(checkedCount(options.maxBoundShapes, 1, "maxBoundShapes"), kMostBoundLaunches),
       hotShapes_(checkedCount(options.maxHotShapes, 0, "maxHotShapes")),
-      service_(std::move(build), batchSizeFor(processor.chip()), journal) {
+      service_(std::move(build), batchSizeFor(processor.chip()), journal,
+               compileThreadsFor(processor.chip())) {
   catalog_.adopt(bundled);
   KernelJobs jobs = jobsOf(bundled);
   // A pinned model uses no base variant that has symbols.
@@ -83,7 +88,11 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
       jobs.push_back(entry.job);
   for (const Plan::Launch &launch : plan_->prepare)
     jobs.push_back(catalog_.baseFor(sizeKernel(launch, {})).job);
+  int64_t compiledBefore = journal.kernelsCompiled;
   service_.finish(jobs);
+  // The heap of each thread that compiled would keep its peak size.
+  if (journal.kernelsCompiled - compiledBefore > 4)
+    malloc_trim(0);
 
   ExecutorContext context{
       budget_, journal.log,
