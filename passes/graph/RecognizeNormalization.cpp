@@ -49,7 +49,56 @@ Value buildNormalize(OpBuilder &builder, Location location, Value values, Value 
       isCentered ? mean.getInput() : values, meanSquare.getAxes(), epsilon);
 }
 
+/// The one tensor that a norm, a conversion, or a sum or product with a number reads.
+Value soleTensorOf(Value value) {
+  if (auto norm = value.getDefiningOp<hs::NormalizeOp>())
+    return norm.getAxes() == ArrayRef<int64_t>{2} ? norm.getInput() : Value();
+  for (Kind kind : {Kind::Add, Kind::Mul})
+    if (std::optional<WithNumber> split = splitNumber(producedBy(value, kind)))
+      return split->operand;
+  return undo(Kind::Convert, value);
+}
+
+/// PyTorch writes a group norm on [batch, groups, everything else]. With the axes of the image kept
+/// apart, its channels can stay last in memory.
+Value unflattenGroupNorm(OpBuilder &builder, hs::ReshapeOp last) {
+  constexpr size_t kLongestChain = 5;
+  SmallVector<Operation *> chain;
+  Value flat = last.getInput();
+  for (; soleTensorOf(flat) && chain.size() < kLongestChain; flat = soleTensorOf(flat))
+    chain.push_back(flat.getDefiningOp());
+  auto first = flat.getDefiningOp<hs::ReshapeOp>();
+  if (!first)
+    return {};
+  ArrayRef<SizeExpr> image = hs::typeOf(first.getInput()).getShape(),
+                     rows = first.getType().getShape(), result = last.getType().getShape();
+  if (image.size() < 3 || result.take_front(2) != image.take_front(2) || rows.size() != 3 ||
+      rows[0] != image[0] || !provablyAtMost(1, rows[1]) || mod(image[1], rows[1]) != 0 ||
+      llvm::none_of(chain, llvm::IsaPred<hs::NormalizeOp>))
+    return {};
+  hs::SizeList grouped = {image[0], rows[1], floorDiv(image[1], rows[1])};
+  llvm::append_range(grouped, image.drop_front(2));
+  Location location = last.getLoc();
+  Value value = hs::create<hs::ReshapeOp>(builder, location, first.getInput(), grouped);
+  for (Operation *op : llvm::reverse(chain)) {
+    hs::TensorType type = hs::typeOf(op->getResult(0)).withShape(grouped);
+    if (auto norm = dyn_cast<hs::NormalizeOp>(op))
+      value = hs::create<hs::NormalizeOp>(builder, norm.getLoc(), norm.getKind(), value,
+                                          llvm::to_vector(llvm::seq<int64_t>(2, grouped.size())),
+                                          norm.getEpsilon());
+    else if (op->getNumOperands() == 1)
+      value = hs::createConvert(builder, op->getLoc(), value, type.getElementType());
+    else
+      value = hs::createElementwise(
+          builder, op->getLoc(), cast<hs::ElementwiseOp>(op).getKind(),
+          {value, hs::createSplat(builder, location, type, splitNumber(op)->number)});
+  }
+  return hs::create<hs::ReshapeOp>(builder, location, value, result);
+}
+
 Value recognize(OpBuilder &builder, Operation *op) {
+  if (auto reshape = dyn_cast<hs::ReshapeOp>(op))
+    return unflattenGroupNorm(builder, reshape);
   if (producedBy(op->getResult(0), Kind::Div))
     return buildNormalize(builder, op->getLoc(), op->getOperand(0),
                           undo(Kind::Sqrt, skipBroadcast(op->getOperand(1))));

@@ -110,16 +110,31 @@ private:
     return {start, tile::BitsOp::create(b_, b_.getI64Type(), counts)};
   }
 
+  /// A narrow panel takes two elements in each turn, into sums of their own, or each FMA would wait
+  /// for the one before. An odd count then takes in one of the zeros.
   Value multiply(const Step &step, Value start, Value mask) {
-    SizeExpr count = b_.name(math::CtPopOp::create(b_, mask), "count", std::nullopt);
-    Tiles initial = {b_.zeros(sumLayout_, a_->type), mask};
-    return b_.loop(count, "element", initial, [&](const SizeExpr &, ValueRange state) {
-      Value left = state[1], below = b_.add(left, b_.index(-1, left.getType()));
-      SizeExpr k = b_.name(math::CountTrailingZerosOp::create(b_, left), "k", depth_);
-      Value sums =
-          b_.multiplyAdd(b_.load(sumLayout_, start, k), rowOfB(step, k).evaluate(bNode_), state[0]);
-      return Tiles{sums, arith::AndIOp::create(b_, left, below)};
-    })[0];
+    constexpr int64_t kVectorsInFlight = 8;
+    auto number = [&](int64_t value) { return b_.index(value, mask.getType()); };
+    Value count = math::CtPopOp::create(b_, mask);
+    int64_t together = 2 * width_ <= kVectorsInFlight * lanes_ && mod(step.depth, 2) == 0 ? 2 : 1;
+    if (together == 2)
+      mask =
+          arith::OrIOp::create(b_, mask, b_.add(mask, arith::AndIOp::create(b_, count, number(1))));
+    Tiles state(together, b_.zeros(sumLayout_, a_->type));
+    state.push_back(mask);
+    SizeExpr turns = ceilDiv(b_.name(count, "count", depth_ + 1), together);
+    state = b_.loop(turns, "turn", state, [&](const SizeExpr &, ValueRange before) {
+      Tiles after = before;
+      Value &left = after.back();
+      for (Value &sums : MutableArrayRef(after).drop_back()) {
+        SizeExpr k = b_.name(math::CountTrailingZerosOp::create(b_, left), "k", depth_);
+        sums =
+            b_.multiplyAdd(b_.load(sumLayout_, start, k), rowOfB(step, k).evaluate(bNode_), sums);
+        left = arith::AndIOp::create(b_, left, b_.add(left, number(-1)));
+      }
+      return after;
+    });
+    return together == 2 ? b_.add(state[0], state[1]) : state[0];
   }
 
   Scope resultsOf(const SizeExpr &row) {

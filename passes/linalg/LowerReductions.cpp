@@ -47,6 +47,41 @@ Laid buildMean(LinalgBuilder &b, const Laid &input, ArrayRef<int64_t> axes, bool
   });
 }
 
+/// `centre` has size 1 along some axes. The result has the compute type.
+Laid subtract(LinalgBuilder &b, const Laid &input, const Laid &centre) {
+  return b.map({input, centre.stretched(input.shape)},
+               [&](ValueRange x) { return arith::SubFOp::create(b, b.widen(x[0]), x[1]); });
+}
+
+Laid square(LinalgBuilder &b, const Laid &input) {
+  return b.map(input, [&](ValueRange x) {
+    Value element = b.widen(x[0]);
+    return arith::MulFOp::create(b, element, element);
+  });
+}
+
+/// Whether memory ends with an axis that is kept and one of several that are reduced, as it does
+/// for a group norm with the channels last.
+bool hasGroupsOfChannels(const Laid &input, ArrayRef<int64_t> axes) {
+  AxisOrder order = input.order();
+  return axes.size() > 1 && order.size() > 2 && llvm::is_contained(axes, order.back()) &&
+         !llvm::is_contained(axes, order.end()[-2]) && input.shape[order.back()] != 1;
+}
+
+/// The mean and the variance, by way of each channel's own, whose vectors run across the groups.
+std::pair<Laid, Laid> findGroupMoments(LinalgBuilder &b, const Laid &input,
+                                       ArrayRef<int64_t> axes) {
+  int64_t channel = input.order().back();
+  auto positions = llvm::filter_to_vector(axes, [&](int64_t axis) { return axis != channel; });
+  Laid means = buildMean(b, input, positions, false);
+  Laid within = b.materialize(buildMean(b, square(b, subtract(b, input, means)), positions, false));
+  means = b.materialize(means);
+  Laid mean = buildMean(b, means, channel, false);
+  Laid spreads = b.map({within, square(b, subtract(b, means, mean))},
+                       [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
+  return {mean, buildMean(b, spreads, channel, false)};
+}
+
 /// Whether (value, index) beats (best, bestIndex). The order is total, so any grouping agrees.
 Value beats(LinalgBuilder &b, ValueRange candidate, ValueRange best, bool greatest, bool last,
             bool isUnsigned) {
@@ -153,8 +188,7 @@ Laid buildSoftmax(LinalgBuilder &b, const Laid &input, int64_t axis, bool log) {
     Value above = arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, element, x[1]);
     return Scalars{arith::SelectOp::create(b, above, element, x[1])};
   })[0];
-  Laid shifted = b.map({input, greatest.stretched(input.shape)},
-                       [&](ValueRange x) { return arith::SubFOp::create(b, b.widen(x[0]), x[1]); });
+  Laid shifted = subtract(b, input, greatest);
   Laid powers = b.map(shifted, [&](ValueRange x) { return math::ExpOp::create(b, x[0]); });
   Laid norm = b.map(buildReduce(b, powers, axis, AtomicRMWKind::addf), [&](ValueRange sum) {
     return log ? math::LogOp::create(b, sum[0]).getResult()
@@ -198,18 +232,31 @@ Laid lower(hs::SoftmaxOp op, const OpContext &context) {
 
 Laid lower(hs::NormalizeOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
-  Laid centred = context.inputs[0];
-  if (op.getKind() == hs::NormalizeKind::Layer)
-    centred = b.map({centred, buildMean(b, centred, op.getAxes(), false).stretched(context.shape)},
-                    [&](ValueRange x) { return arith::SubFOp::create(b, b.widen(x[0]), x[1]); });
-  Laid squares = b.map(centred, [&](ValueRange x) {
-    Value element = b.widen(x[0]);
-    return arith::MulFOp::create(b, element, element);
-  });
-  Laid scale = b.map(buildMean(b, squares, op.getAxes(), false), [&](ValueRange variance) {
-    Value epsilon = b.scalar(variance[0].getType(), op.getEpsilon());
-    return math::RsqrtOp::create(b, arith::AddFOp::create(b, variance[0], epsilon));
-  });
+  Laid centred = context.inputs[0], scale;
+  auto scaleFor = [&](const Laid &variance) {
+    return b.map(variance, [&](ValueRange x) {
+      Value epsilon = b.scalar(x[0].getType(), op.getEpsilon());
+      return math::RsqrtOp::create(b, arith::AddFOp::create(b, x[0], epsilon));
+    });
+  };
+  bool isLayer = op.getKind() == hs::NormalizeKind::Layer;
+  if (isLayer && !b.chip().isGpu() && hasGroupsOfChannels(centred, op.getAxes())) {
+    auto [mean, variance] = findGroupMoments(b, centred, op.getAxes());
+    auto forEachChannel = [&, channel = centred.order().back()](Laid ofGroups) {
+      SizeList shape = ofGroups.shape;
+      shape[channel] = context.shape[channel];
+      AxisOrder order = ofGroups.axes;
+      llvm::erase(order, Laid::kUnit);
+      order.push_back(channel);
+      return b.materialize(b.copy(ofGroups.stretched(shape), order));
+    };
+    centred = subtract(b, centred, forEachChannel(mean));
+    scale = forEachChannel(scaleFor(variance));
+  } else {
+    if (isLayer)
+      centred = subtract(b, centred, buildMean(b, centred, op.getAxes(), false));
+    scale = scaleFor(buildMean(b, square(b, centred), op.getAxes(), false));
+  }
   return b.map({centred, scale.stretched(context.shape)}, [&](ValueRange x) {
     return b.narrow(arith::MulFOp::create(b, b.widen(x[0]), x[1]), context.elementType);
   });

@@ -84,6 +84,24 @@ TEST(CpuReductions, StreamWideRows) {
   Check(b).at(mnk(1, 231, 301)).at(mnk(2, 3701, 18));
 }
 
+TEST(CpuReductions, TakeAGroupNormChannelByChannel) {
+  ProgramBuilder b;
+  Value x =
+      b.op("convolution", {b.input("x", F32, {"m", 9, "n", 5}), weights(b, F32, {24, 9, 1, 1})});
+  x = b.op("add", {x, scalar(b, F32, 40)});
+  Value groups = normalize(b, "layer", reshape(b, x, {"m", 4, "30 * n"}), {2});
+  b.output("y", reshape(b, b.op("mul", {groups, scalar(b, F32, 3)}), {"m", 24, "n", 5}));
+  Check(b).at({{"m", 2}, {"n", 7}}).at({{"m", 1}, {"n", 1}});
+}
+
+TEST(CpuReductions, ShareOutOneLongRow) {
+  ProgramBuilder b;
+  Value x = b.input("x", F32, {1, "k"});
+  b.output("softmax", b.op("softmax", {x}, {{"along", 1}}));
+  b.output("norm", normalize(b, "layer", x, {1}));
+  Check(b).at({{"k", 200001}}).at({{"k", 3}});
+}
+
 TEST(CpuReductions, PrefetchPastTheLastRow) {
   Check(oneOp("softmax", F32, {{"m", "k"}}, {{"along", 1}})).at({{"m", 700}, {"k", 201}});
 }
