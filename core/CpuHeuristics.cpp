@@ -19,8 +19,10 @@ int clampToInt(int64_t value, int64_t least, int64_t greatest) {
 int chooseUnroll(const ScheduleRequest &request, const Extent &along, int lanes) {
   int64_t most = request.trait(traits::kWork).value > 48 ? 2 : 4;
   int64_t vectors = divideUp(along.value, lanes);
+  // The masks for the end of a row of unknown length stay in registers, of which there are few.
+  bool isAlongK = &along == &request.k;
   if (!along.exact)
-    return clampToInt(vectors / 2, 1, most);
+    return clampToInt(vectors / 2, 1, isAlongK ? 2 : most);
   return static_cast<int>(divideUp(vectors, divideUp(vectors, most)));
 }
 
@@ -70,7 +72,10 @@ Schedule chooseReduce(const ScheduleRequest &request, int lanes) {
     while (schedule.vector > 4 && schedule.vector / 2 >= request.k.value)
       schedule.vector /= 2;
     schedule.tileK = schedule.vector * chooseUnroll(request, request.k, lanes);
-    if (request.trait(traits::kPasses).value > 1 && request.m.value * rowElements > kCachedElements)
+    // The processor fetches short rows ahead by itself, and the cache holds no second long one.
+    if (request.trait(traits::kPasses).value > 1 &&
+        request.m.value * rowElements > kCachedElements && rowElements > 1024 &&
+        rowElements <= kCachedElements / 4)
       schedule.stages = 2;
   } else {
     schedule.registerN = lanes * chooseUnroll(request, request.n, lanes);

@@ -36,7 +36,9 @@ public:
       return schedule_;
     bool isNarrow = 2 * n_.value <= lanes_;
     bool hasLongRuns = !turnsA_ && request_.trait(traits::kRun).value >= 2 * lanes_;
-    if (hasLongRuns && (isNarrow || (turnsB_ && m_.value <= lanes_))) {
+    // Turning B costs more than adding up the lanes of each result, if few rows share a long k.
+    bool hasFewRows = m_.value <= (request_.trait(traits::kRun).value >= 1024 ? 2 : 1) * lanes_;
+    if (hasLongRuns && (isNarrow || (turnsB_ && hasFewRows))) {
       chooseAlongK();
     } else {
       if (isNarrow && turnsA_ && has(traits::kFlatM) && m_.value > n_.value) {
@@ -109,7 +111,7 @@ private:
     schedule_.registerN =
         static_cast<int>(std::min<int64_t>(widest, std::bit_ceil<uint64_t>(n_.value)));
     setHeight(std::min((registers - 2) / schedule_.registerN - 1, turnsB_ ? tallest : 8));
-    setSlab(turnsB_ && m_.value > 1 ? 2048 : 4096, 4 * kNearBytes);
+    setSlab(!turnsB_ || m_.value == 1 ? 4096 : strips() > 1 ? 1024 : 2048, 4 * kNearBytes);
     schedule_.tileK = static_cast<int>(roundUp(schedule_.tileK, lanes_));
     copiesB_ = !turnsB_;
   }
@@ -117,7 +119,7 @@ private:
   void chooseRegisters() {
     schedule_.registerN = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
     int64_t vectors = schedule_.registerN / lanes_;
-    int64_t tallest = isShallow() ? 3 : vectors == 1 ? 10 : 8;
+    int64_t tallest = isShallow() ? 3 : vectors == 1 ? 10 : vectors == 5 ? 4 : 8;
     // Without VNNI, each factor of bytes is split in two.
     int64_t factors = (vectors + 1) * (has(traits::kBytes) && lanes_ < 16 ? 2 : 1);
     setHeight(std::min((request_.chip.registers - factors) / vectors, tallest));
@@ -140,7 +142,7 @@ private:
       setSlab(turnsA_ ? 256 : 1024, kCopyBytes / (request_.chip.registers > 16 ? 1 : 2));
     // A copy of A pays if several panels read it, or if its rows would push each other out.
     if (turnsA_ && m_.value > 2 * lanes_ && m_.value * k_.value * bytes_ > 4 * kNearBytes)
-      schedule_.bandM = 16;
+      schedule_.bandM = 8;
   }
 
   /// Roughly the cycles of the slowest thread.

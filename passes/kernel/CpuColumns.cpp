@@ -78,17 +78,18 @@ private:
     int64_t height = b_.schedule.tileK;
     SizeExpr n = b_.extentOf(problem_.n), k = b_.extentOf(problem_.k);
     b_.loop(count, "step", [&](const SizeExpr &step) {
-      b_.loop(tiles_, "tile", [&](const SizeExpr &tile) {
-        SizeExpr top = (first + step) * height, left = firstColumn_ + tile * length_;
-        SizeList inside = {mod(k, height) == 0 ? 0 : k - top - height,
-                           mod(n, length_) == 0 ? 0 : n - left - length_};
-        auto whole = [&] {
-          Scope scope = scopeOf(elements_, tile).fix(problem_.k, top + tileIndex(elements_, 1));
-          body(scope.fix(problem_.n, left + tileIndex(elements_, 0)), tile);
-        };
-        b_.when(inside, whole, [&] {
-          body(scopeOf(elements_, tile).span(problem_.n, left, 0).span(problem_.k, top, 1), tile);
-        });
+      SizeExpr top = (first + step) * height;
+      SizeExpr whole =
+          mod(n, length_) == 0 ? tiles_ : min(tiles_, floorDiv(n - firstColumn_, length_));
+      if (mod(k, height) != 0)
+        whole = b_.let(whole * min(floorDiv(k - top, height), 1), "whole");
+      b_.loop(whole, "tile", [&](const SizeExpr &tile) {
+        Scope scope = scopeOf(elements_, tile).fix(problem_.k, top + tileIndex(elements_, 1));
+        body(scope.fix(problem_.n, firstColumn_ + tile * length_ + tileIndex(elements_, 0)), tile);
+      });
+      b_.loop(tiles_ - whole, "edge", [&](const SizeExpr &edge) {
+        Scope scope = scopeOf(elements_, whole + edge).span(problem_.k, top, 1);
+        body(scope.span(problem_.n, firstColumn_ + (whole + edge) * length_, 0), whole + edge);
       });
     });
   }

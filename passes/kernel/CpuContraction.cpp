@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kLineBytes = 64;
 /// What stays in the first-level cache.
 constexpr int64_t kNearBytes = 32 << 10;
+/// How far a copy's prefetches run ahead along k.
+constexpr int64_t kRowsAhead = 8;
 
 bool runsAlong(const Node *factor, const Axis &axis) {
   return factor->kind == Node::Kind::Load && Problem::isContiguous(factor->offset, axis);
@@ -79,6 +81,8 @@ private:
   /// One register tile in one step. Its strip and panel count from the block's first.
   struct Place {
     SizeExpr step, strip, panel;
+    /// Of the columns that are multiplied.
+    int64_t width;
     bool usesVnni = false;
   };
 
@@ -149,9 +153,9 @@ private:
     return m.isConstant() || mod(m, height_) == 0 ? position : min(position, max(m - 1, 0));
   }
 
-  Layout layoutOfRows(int64_t height) const {
-    int64_t vector = alongK_ ? width_ : lanes_;
-    return Layout().registers(vector, 1).registers(width_ / vector, 1).registers(height, 0);
+  Layout layoutOfRows(int64_t height, int64_t width) const {
+    int64_t vector = alongK_ ? width : lanes_;
+    return Layout().registers(vector, 1).registers(width / vector, 1).registers(height, 0);
   }
 
   /// The step from one element of A to the next along k, if A can be read where it lies.
@@ -177,7 +181,7 @@ private:
     if (!strideOfA_) {
       stripIsDepthMajor_ = runsAlong(a_, m_) && !runsAlong(a_, run_);
       group_ = stripIsDepthMajor_ ? std::min<int64_t>(b_.schedule.bandM, mostStrips_) : 1;
-      strips_ = b_.shared(sumType_, group_ * stripLength());
+      strips_ = b_.shared(sumType_, piecesPerStep_ * stripPiece());
     } else if (!a_->guards.empty()) {
       zeros_ = b_.shared(sumType_, roundUp(deepest_, lanes_));
       Layout vector = Layout().registers(lanes_, 1);
@@ -203,15 +207,17 @@ private:
 
   int64_t tileLength() const { return int64_t{b_.schedule.tileM} * b_.schedule.tileN; }
   int64_t paddedDepth() const { return roundUp(deepest_, lanes_); }
-  int64_t stripPiece() const { return (stripIsDepthMajor_ ? deepest_ : paddedDepth()) * height_; }
-  /// With room for what the last store of a depth-major copy spills.
-  int64_t stripLength() const { return piecesPerStep_ * stripPiece() + roundUp(height_, 16); }
+  int64_t groupHeight() const { return roundUp(group_ * height_, lanes_); }
+  int64_t stripPiece() const {
+    return stripIsDepthMajor_ ? deepest_ * groupHeight() : paddedDepth() * height_;
+  }
   int64_t slabPiece() const { return (alongK_ ? paddedDepth() : deepest_) * width_; }
 
   SizeExpr stripOffset(const SizeExpr &strip, const Piece &piece, const SizeExpr &row,
                        const SizeExpr &k) const {
-    return mod(strip, group_) * stripLength() + piece.number * stripPiece() +
-           (stripIsDepthMajor_ ? k * height_ + row : row * paddedDepth() + k);
+    return piece.number * stripPiece() +
+           (stripIsDepthMajor_ ? k * groupHeight() + mod(strip, group_) * height_ + row
+                               : row * paddedDepth() + k);
   }
 
   SizeExpr slabOffset(const SizeExpr &panel, const Piece &piece, const SizeExpr &k,
@@ -254,6 +260,8 @@ private:
                             row * rows + tileIndex(layout, 0),
                             mod(column, width_ / columns) * columns + tileIndex(layout, 1)),
                  inside);
+        if (!byColumns)
+          scope.fix(run_, piece.start + row + kRowsAhead).prefetch(bNode_, n_, /*far=*/false);
       };
       SizeExpr down = ceilDiv(piece.depth, rows), across = panelCount_ * (width_ / columns);
       b_.loop(byColumns ? across : down, "outer", [&](const SizeExpr &outer) {
@@ -264,21 +272,21 @@ private:
     });
   }
 
-  /// Where A runs along m, a group of strips shares its cache lines.
+  /// Where A runs along m, a group of strips is copied as it lies, in whole vectors.
   void copyStrips(const SizeExpr &step, const SizeExpr &first) {
-    constexpr int64_t kRowsAhead = 8;
-    Layout layout = stripIsDepthMajor_ ? Layout().registers(llvm::PowerOf2Ceil(height_), 0)
+    Layout layout = stripIsDepthMajor_ ? Layout().registers(lanes_, 0)
                                        : Layout().registers(lanes_, 1).registers(height_, 0);
-    SizeExpr row = tileIndex(layout, 0), count = group_ == 1 ? 1 : min(group_, stripCount_ - first);
+    SizeExpr rows = group_ == 1 ? height_ : min(group_, stripCount_ - first) * height_;
     forPieces(step, [&](const Piece &piece) {
       b_.loop(ceilDiv(piece.depth, layout.extent(1)), "vector", [&](const SizeExpr &number) {
-        b_.loop(count, "member", [&](const SizeExpr &member) {
-          SizeExpr k = number * layout.extent(1);
+        b_.loop(ceilDiv(rows, layout.extent(0)), "part", [&](const SizeExpr &part) {
+          SizeExpr k = number * layout.extent(1), row = part * layout.extent(0);
           Scope scope = scopeOf(layout, piece);
           spanDepth(scope, piece, k, 1);
-          scope.guard(height_ - 1 - row).span(m_, firstRow(first + member), 0, height_);
+          scope.fix(m_, firstRow(first) + row + tileIndex(layout, 0));
+          scope.guard(b_.extentOf(m_) - 1 - firstRow(first) - row - tileIndex(layout, 0));
           b_.store(b_.convert(scope.evaluate(a_), sumType_), strips_,
-                   stripOffset(member, piece, row, k + tileIndex(layout, 1)));
+                   stripOffset(0, piece, row + tileIndex(layout, 0), k + tileIndex(layout, 1)));
           if (stripIsDepthMajor_)
             scope.fix(run_, piece.start + k + kRowsAhead).prefetch(a_, m_, /*far=*/false);
         });
@@ -339,7 +347,7 @@ private:
 
   /// Each element of A is broadcast, and meets vectors along n.
   Value multiplyAcross(const Place &place, int64_t height) {
-    Layout layout = layoutOfRows(height);
+    Layout layout = layoutOfRows(height, place.width);
     Value zeros = b_.zeros(layout, sumType_);
     return forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
       Value rows = strips_ ? nullptr : addressRows(layout, piece, place.strip);
@@ -351,7 +359,7 @@ private:
             slab_ ? b_.load(layout, slab_, slabOffset(place.panel, piece, k, tileIndex(layout, 1)))
                   : scopeOf(layout, piece)
                         .fix(run_, piece.start + k)
-                        .span(n_, firstColumn(place.panel), 1)
+                        .span(n_, firstColumn(place.panel), 1, width_)
                         .evaluate(bNode_);
         prefetchNextSlab(place, piece, k);
         return Tiles{multiplyAdd(place, a, b_.convert(b, sumType_), total[0])};
@@ -394,9 +402,27 @@ private:
                      [&](ValueRange x, ValueRange y) { return Tiles{b_.add(x[0], y[0])}; })[0];
   }
 
+  /// After a short sum, the trip through memory counts, and a light epilogue adds little code.
+  bool finishesInRegisters() const {
+    constexpr int64_t kShortSum = 256, kLightWork = 12;
+    return !alongK_ && split_ == 1 && steps_ == 1 && b_.extentOf(m_).isConstant() &&
+           provablyAtMost(b_.extentOf(problem_.k), kShortSum) && problem_.work() <= kLightWork;
+  }
+
+  void storeResults(Scope &scope, Value sums) {
+    scope.setTotal(0, 0, sums);
+    for (const Store &store : problem_.stores)
+      scope.emit(store);
+  }
+
   void accumulate(const Place &place, int64_t height) {
     Value sums = alongK_ ? multiplyAlong(place, height) : multiplyAcross(place, height);
     Layout layout = tile::layoutOf(sums.getType());
+    if (finishesInRegisters()) {
+      Scope scope(b_, layout);
+      scope.fix(problem_.batch, batch_).fix(m_, firstRow(place.strip) + tileIndex(layout, 0));
+      return storeResults(scope.span(n_, firstColumn(place.panel), 1, width_), sums);
+    }
     SizeExpr slot = slotOf(place.strip, place.panel, part_) +
                     tileIndex(layout, 0) * (alongK_ ? 1 : width_) + tileIndex(layout, 1);
     b_.when(
@@ -415,6 +441,22 @@ private:
         [&] { accumulate(place, heights.front()); });
   }
 
+  /// If n is known, the last panel leaves out its empty vectors, where that is worth more code.
+  void accumulateAtBestSize(const Place &place) {
+    int64_t n = b_.extentOf(n_).asConstant().value_or(0);
+    Place last = place;
+    last.width = roundUp(n % width_, lanes_);
+    if (alongK_ || last.width == 0 || 50 * (width_ - last.width) < n)
+      return accumulateAtBestHeight(place, chooseHeights());
+    SmallVector<int64_t> heights = chooseHeights();
+    b_.when(
+        SizeList{n - firstColumn(place.panel) - width_},
+        [&] { accumulateAtBestHeight(place, heights); },
+        [&] {
+          accumulateAtBestHeight(last, b_.extentOf(m_).isConstant() ? ArrayRef(heights) : height_);
+        });
+  }
+
   SmallVector<int64_t> chooseHeights() const {
     SizeExpr m = b_.extentOf(m_);
     if (mod(m, height_) == 0)
@@ -431,7 +473,7 @@ private:
   void forRows(const SizeExpr &strip, const SizeExpr &panel,
                function_ref<void(Scope &, const SizeExpr &row)> body) {
     b_.loop(rowCount(strip), "row", [&](const SizeExpr &row) {
-      Scope scope(b_, layoutOfRows(1));
+      Scope scope(b_, layoutOfRows(1, width_));
       scope.fix(problem_.batch, batch_)
           .fix(m_, b_.let(firstRow(strip) + row, "m", b_.extentOf(m_)));
       body(scope.span(n_, firstColumn(panel), 1), row);
@@ -450,6 +492,21 @@ private:
     });
   }
 
+  /// Each tile of a group of strips asks for a few rows along k of the next group.
+  void prefetchNextStrips(const Place &place) {
+    if (group_ == 1 || piecesPerStep_ != 1 || !problem_.gathers.empty())
+      return;
+    int64_t line = kLineBytes / bytesOf(a_->type), each = divideUp(deepest_, group_ * mostPanels_);
+    Layout lines = Layout().registers(line, 0).registers(divideUp(group_ * height_, line) + 1, 0);
+    Piece piece = pieceAt(place.step, 0);
+    SizeExpr member = mod(place.strip, group_), first = (member * panelCount_ + place.panel) * each;
+    b_.loop(min(each, piece.depth - first), "ahead", [&](const SizeExpr &k) {
+      Scope scope = scopeOf(lines, piece).fix(run_, piece.start + first + k);
+      scope.fix(m_, firstRow(place.strip - member + group_) + tileIndex(lines, 0));
+      scope.prefetch(a_, m_, /*far=*/true);
+    });
+  }
+
   void finish(const SizeExpr &strip, const SizeExpr &panel) {
     forRows(strip, panel, [&](Scope &scope, const SizeExpr &row) {
       const Layout &layout = scope.layout();
@@ -460,9 +517,7 @@ private:
       Tiles total = b_.loop(split_ - 1, "part", read(0), [&](const SizeExpr &part, ValueRange sum) {
         return Tiles{b_.add(sum[0], read(part + 1))};
       });
-      scope.setTotal(0, 0, total[0]);
-      for (const Store &store : problem_.stores)
-        scope.emit(store);
+      storeResults(scope, total[0]);
     });
   }
 
@@ -475,16 +530,17 @@ private:
       if (strips_)
         b_.when(SizeList{-mod(strip, group_)}, [&] { copyStrips(step, strip); });
       b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) {
-        Place place{step, strip, panel};
+        Place place{step, strip, panel, width_}, withVnni{step, strip, panel, width_, true};
         b_.when(finishes, [&] { prefetchResults(place); });
+        prefetchNextStrips(place);
         if (hasVnni_)
           b_.when(
-              hasVnni_,
-              [&] { accumulateAtBestHeight({step, strip, panel, true}, chooseHeights()); },
-              [&] { accumulateAtBestHeight(place, chooseHeights()); });
+              hasVnni_, [&] { accumulateAtBestSize(withVnni); },
+              [&] { accumulateAtBestSize(place); });
         else
-          accumulateAtBestHeight(place, chooseHeights());
-        b_.when(finishes, [&] { finish(strip, panel); });
+          accumulateAtBestSize(place);
+        if (!finishesInRegisters())
+          b_.when(finishes, [&] { finish(strip, panel); });
       });
     });
   }

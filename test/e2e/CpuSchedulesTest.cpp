@@ -44,6 +44,10 @@ TEST(CpuProducts, FitTheLastStripToItsRows) {
   Check(b).at({{"m", 26}}).at({{"m", 29}});
 }
 
+TEST(CpuProducts, FitTheLastPanelToItsColumns) {
+  Check(product(F32, false, false)).at(mnk(13, 100, 300)).at(mnk(40, 113, 9));
+}
+
 TEST(CpuProducts, CopyManyShortRunsOfK) {
   Check(oneOp("convolution", F16, {{1, 2, "m", 3}, {70, 2, 600, 1}}, {{"pads", {1, 0, 1, 0}}}))
       .at({{"m", 601}});
@@ -103,7 +107,7 @@ TEST(CpuReductions, ShareOutOneLongRow) {
 }
 
 TEST(CpuReductions, PrefetchPastTheLastRow) {
-  Check(oneOp("softmax", F32, {{"m", "k"}}, {{"along", 1}})).at({{"m", 700}, {"k", 201}});
+  Check(oneOp("softmax", F32, {{"m", "k"}}, {{"along", 1}})).at({{"m", 130}, {"k", 1101}});
 }
 
 } // namespace
