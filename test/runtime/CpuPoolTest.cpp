@@ -64,6 +64,38 @@ TEST(CpuPool, TinyWorkStaysOnTheCaller) {
   EXPECT_THAT(ranges, testing::ElementsAre(std::pair(0, 100)));
 }
 
+/// Besides the caller.
+int countRunningThreads() {
+  int running = -1;
+  for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    running += status.find(") R ") != std::string::npos ? 1 : 0;
+  }
+  return running;
+}
+
+TEST(CpuPool, HelpersSleepOnceTheWorkIsDoneAndTinyWorkLetsThem) {
+  auto nothing = [](const uint64_t *, int64_t, int64_t, void *) {};
+  CpuPool::Session(1'000'000).run({nothing, nullptr, 5, 1'000'000, 0});
+  auto patience = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  for (int quietLooks = 0; quietLooks < 10; std::this_thread::yield()) {
+    ASSERT_LT(std::chrono::steady_clock::now(), patience) << "a helper keeps spinning";
+    CpuPool::Session(10'000).run({nothing, nullptr, 100, 10'000, 0});
+    quietLooks = countRunningThreads() == 0 ? quietLooks + 1 : 0;
+  }
+}
+
+TEST(CpuCount, FollowsTheAffinity) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe"); // The count is taken once in a process.
+  auto countOnOneCore = [] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    std::_Exit(sched_setaffinity(0, sizeof(one), &one) == 0 ? usableCpuCount() : 0);
+  };
+  EXPECT_EXIT(countOnOneCore(), testing::ExitedWithCode(1), "");
+}
+
 TEST(CpuPool, TheThreadCountIsSetOnce) {
   EXPECT_NO_THROW(CpuPool::setThreadCount(5));
   EXPECT_THROW(CpuPool::setThreadCount(2), Error);
