@@ -1,5 +1,4 @@
 // Quantised ops. Products of 8-bit integers are summed exactly, in i32.
-#include "dialects/hs/Constants.h"
 #include "import/ops/Windows.h"
 
 namespace hotshape::onnx {
@@ -57,69 +56,8 @@ Values quantizeDynamically(Value x) {
   return {quantize(x / scale, zeroPoint, U8), scale, zeroPoint};
 }
 
-/// Processors multiply unsigned bytes by signed ones, and cannot subtract zero points first. So a
-/// product is expanded: (a - za)(b - zb) = ab - zb a - za (b - zb).
-struct Bytes {
-  Value values;
-  /// Of the same type. Nothing if it is known to be 0.
-  Value zeroPoint;
-};
-
-bool isByte(Value x) { return x.type() == U8 || x.type() == I8; }
-
-/// Adding 128 to both the values and the zero point turns either kind of byte into the other.
-Bytes asBytes(Value x, Value zeroPoint, ElementType type) {
-  if (!zeroPoint)
-    zeroPoint = x.emitter().scalar(x.type(), 0);
-  check(zeroPoint.type() == x.type(), "a zero point must have the type of its tensor");
-  auto convert = [&](Value y) { return y.type() == type ? y : cast(cast(y, U8) + 128, type); };
-  zeroPoint = convert(zeroPoint);
-  auto known = llvm::dyn_cast_or_null<mlir::IntegerAttr>(hs::getSplatValue(zeroPoint.ir()));
-  return {convert(x), known && known.getValue().isZero() ? Value() : zeroPoint};
-}
-
-/// `sums - zeroPoint * totals`, with a zero point for the whole tensor or along `axis`.
-Value subtractShare(Value sums, Value zeroPoint, int64_t axis, Value totals) {
-  return sums - broadcast(cast(spreadOver(zeroPoint, sums, axis), I32) * totals, sums.shape());
-}
-
 Value integerProduct(Value a, Value aZero, Value b, Value bZero) {
-  if (!isByte(a) || !isByte(b) || a.rank() < 2 || b.rank() < 2)
-    return matmul(centred(a, aZero, -2), centred(b, bZero, -1));
-  Bytes lhs = asBytes(a, aZero, U8), rhs = asBytes(b, bZero, I8);
-  Value wide = cast(lhs.values, I32), sums = matmul(wide, cast(rhs.values, I32));
-  if (rhs.zeroPoint)
-    sums = subtractShare(sums, rhs.zeroPoint, -1, reduce(Reduction::Sum, wide, {-1}));
-  if (lhs.zeroPoint)
-    sums =
-        subtractShare(sums, lhs.zeroPoint, -2, reduce(Reduction::Sum, centred(b, bZero, -1), {-2}));
-  return sums;
-}
-
-Value integerConvolution(const Call &call, Value x, Value xZero, Value w, Value wZero) {
-  if (!isByte(x) || !isByte(w) || call.positive("group", 1) != 1 || (xZero && xZero.count() != 1))
-    return convolve(call, centred(x, xZero, 1), centred(w, wZero, 0), {});
-  Bytes input = asBytes(x, xZero, U8), weights = asBytes(w, wZero, I8);
-  Window window = Window::read(call, kernelOf(w), x.sizes(2, x.rank()));
-  Sizes none(window.rank(), 0);
-  if (input.zeroPoint && (window.before != none || window.after != none)) {
-    Value fill = reshape(input.zeroPoint, {}); // Bytes wrap, so this pads with the zero point.
-    input.values = pad(input.values - fill, join({0, 0}, std::exchange(window.before, none)),
-                       join({0, 0}, std::exchange(window.after, none))) +
-                   fill;
-  }
-  Value wide = cast(input.values, I32);
-  Value sums = createConvolution(wide, cast(weights.values, I32), window, 1);
-  if (weights.zeroPoint) {
-    Value ones = filled(wide, join({1, 1}, w.sizes(2, w.rank())), 1);
-    sums = subtractShare(sums, weights.zeroPoint, 1,
-                         createConvolution(reduce(Reduction::Sum, wide, {1}), ones, window, 1));
-  }
-  if (!input.zeroPoint)
-    return sums;
-  Value totals = reduce(Reduction::Sum, centred(w, wZero, 0), axisRange(1, w.rank()));
-  return subtractShare(sums, input.zeroPoint, 1,
-                       alongAxis(reshape(totals, {w.size(0)}), 1, sums.rank()));
+  return matmul(centred(a, aZero, -2), centred(b, bZero, -1));
 }
 
 Value scaledProduct(Value sums, Value aScale, Value bScale) {
@@ -151,13 +89,13 @@ Value convertQLinearMatMul(const Call &call) {
 }
 
 Value convertConvInteger(const Call &call) {
-  return integerConvolution(call, call.input(0), call.optional(2), call.input(1), call.optional(3));
+  return convolve(call, centred(call.input(0), call.optional(2), 1),
+                  centred(call.input(1), call.optional(3), 0), {});
 }
 
 Value convertQLinearConv(const Call &call) {
-  Value sums =
-      addBias(integerConvolution(call, call.input(0), call.input(2), call.input(3), call.input(5)),
-              call.optional(8));
+  Value sums = convolve(call, centred(call.input(0), call.input(2), 1),
+                        centred(call.input(3), call.input(5), 0), call.optional(8));
   Value scale = reshape(call.input(1), {}) * spreadOver(call.input(4), sums, 1);
   return requantize(call, cast(sums, scale.type()) * scale, 6);
 }

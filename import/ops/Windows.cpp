@@ -19,6 +19,13 @@ std::string_view autoPad(const Call &call) {
 
 Sizes spatialSizes(Value x) { return x.sizes(kSpatial, x.rank()); }
 
+Value createConvolution(Value x, Value weights, const Window &window, int64_t groups) {
+  x = conform(x, kChannels, weights.size(kChannels) * groups);
+  return x.emitter().create<hs::ConvolutionOp>(x.ir(), weights.ir(), window.strides,
+                                               window.dilations, join(window.before, window.after),
+                                               groups);
+}
+
 /// A transposed convolution, with no zeros put between the inputs. Along each axis, the outputs
 /// `stride * q + r` of one phase r are a plain convolution with the taps that fall on that phase.
 /// The result is not cropped: it has every position that an input reaches, and then a few zeros.
@@ -243,13 +250,6 @@ Ints kernelOf(Value weights) {
 
 Value addBias(Value y, Value bias) {
   return bias ? y + alongAxis(conform(bias, {y.size(kChannels)}), kChannels, y.rank()) : y;
-}
-
-Value createConvolution(Value x, Value weights, const Window &window, int64_t groups) {
-  x = conform(x, kChannels, weights.size(kChannels) * groups);
-  return x.emitter().create<hs::ConvolutionOp>(x.ir(), weights.ir(), window.strides,
-                                               window.dilations, join(window.before, window.after),
-                                               groups);
 }
 
 Value convolve(const Call &call, Value x, Value weights, Value bias) {

@@ -21,7 +21,6 @@ struct Window {
 Ints kernelOf(Value weights);
 /// One per channel, if there is a bias.
 Value addBias(Value y, Value bias);
-Value createConvolution(Value x, Value weights, const Window &window, int64_t groups);
 /// Convolves with the node's attributes, and adds the bias if there is one.
 Value convolve(const Call &call, Value x, Value weights, Value bias);
 

@@ -1,6 +1,6 @@
 #include "passes/linalg/CpuProducts.h"
 
-#include "dialects/hs/Constants.h"
+#include "passes/graph/Rewriting.h"
 #include "passes/linalg/Hints.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -11,41 +11,19 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-/// Whether `test` holds for all that `value` is a view of. It looks only a few views deep.
-bool allSources(Value value, function_ref<bool(Operation *)> test, int viewsLeft = 4) {
+/// Whether `value` comes from a ReLU, perhaps by way of a few views, or a cap as in ReLU6.
+bool isRectified(Value value, int stepsLeft = 4) {
+  if (std::optional<graph::WithNumber> floor =
+          graph::splitNumber(graph::producedBy(value, graph::Kind::Max)))
+    return floor->number == 0;
   Operation *op = value.getDefiningOp();
-  if (!isa_and_nonnull<hs::ReshapeOp, hs::TransposeOp, hs::BroadcastOp, hs::SliceOp, hs::ConcatOp>(
-          op))
-    return op && test(op);
-  return viewsLeft > 0 && llvm::all_of(op->getOperands(), [&](Value source) {
-           return allSources(source, test, isa<hs::ConcatOp>(op) ? viewsLeft / 2 : viewsLeft - 1);
-         });
-}
-
-bool hasKind(Operation *op, hs::ElementwiseKind kind) {
-  auto elementwise = dyn_cast_or_null<hs::ElementwiseOp>(op);
-  return elementwise && elementwise.getKind() == kind;
-}
-
-/// Perhaps with a cap, as in ReLU6.
-bool isRelu(Operation *op) {
-  if (hasKind(op, hs::ElementwiseKind::Min))
-    op = op->getOperand(0).getDefiningOp();
-  return hasKind(op, hs::ElementwiseKind::Max) &&
-         llvm::any_of(op->getOperands(), [](Value x) { return hs::getSplatFloat(x) == 0.0; });
-}
-
-bool holdsBytes(Value value, ElementType type) {
-  return allSources(value, [&](Operation *op) {
-    if (hasKind(op, hs::ElementwiseKind::Convert))
-      return hs::typeOf(op->getOperand(0)).getElement() == type;
-    // The conversion of a small constant has been folded.
-    auto literal = dyn_cast<hs::LiteralOp>(op);
-    auto values = literal ? dyn_cast<DenseIntElementsAttr>(literal.getValue()) : nullptr;
-    return values && llvm::all_of(values, [&](const APInt &x) {
-             return type == ElementType::I8 ? x.isSignedIntN(8) : x.isIntN(8);
-           });
-  });
+  if (stepsLeft == 0 || !op)
+    return false;
+  if (isa<hs::ConcatOp>(op))
+    return llvm::all_of(op->getOperands(), [](Value part) { return isRectified(part, 0); });
+  return (isa<hs::ReshapeOp, hs::TransposeOp, hs::SliceOp, hs::PadOp>(op) ||
+          graph::producedBy(value, graph::Kind::Min)) &&
+         isRectified(op->getOperand(0), stepsLeft - 1);
 }
 
 /// Where `wide` does nothing but widen bytes, those are read in place of a copy.
@@ -66,14 +44,8 @@ Laid narrowToBytes(LinalgBuilder &b, const Laid &wide) {
 } // namespace
 
 void hintAtZeros(LinalgBuilder &b, Operation *product, Value sums) {
-  if (!b.chip().isGpu() && allSources(product->getOperand(0), isRelu))
+  if (!b.chip().isGpu() && isRectified(product->getOperand(0)))
     sums.getDefiningOp()->setAttr(kSparseHint, b.getUnitAttr());
-}
-
-bool multipliesBytes(const LinalgBuilder &b, Operation *product) {
-  return !b.chip().isGpu() && hs::typeOf(product->getResult(0)).getElement() == ElementType::I32 &&
-         holdsBytes(product->getOperand(0), ElementType::U8) &&
-         holdsBytes(product->getOperand(1), ElementType::I8);
 }
 
 Laid toQuads(LinalgBuilder &b, const Laid &wide, int axis) {

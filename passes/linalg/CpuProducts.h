@@ -11,6 +11,8 @@ void hintAtZeros(LinalgBuilder &builder, mlir::Operation *product, mlir::Value s
 /// How many bytes one lane multiplies and adds at once.
 constexpr int64_t kQuad = 4;
 
+/// Rewrites the `hs` products of quantised tensors so that they multiply bytes.
+void expandQuantisedProducts(mlir::ModuleOp module);
 /// Whether `product` is on the CPU, and its i32 operands hold unsigned and signed bytes.
 bool multipliesBytes(const LinalgBuilder &builder, mlir::Operation *product);
 /// The bytes that `wide` holds, with zeros after them up to whole quads along `axis`.

@@ -3,7 +3,7 @@
 #include "dialects/hs/Program.h"
 #include "hotshape/error.h"
 #include "passes/PassSupport.h"
-#include "passes/linalg/Lowerings.h"
+#include "passes/linalg/CpuProducts.h"
 #include "passes/linalg/Passes.h"
 #include "passes/linalg/ScalarBody.h"
 
@@ -195,6 +195,8 @@ void lowerModule(ModuleOp module, const Chip &chip) {
   if (llvm::any_of(entry.getResultTypes(), llvm::IsaPred<RankedTensorType>))
     return; // The input is linalg already.
   hs::verifyProgram(module);
+  if (!chip.isGpu())
+    expandQuantisedProducts(module);
   LinalgBuilder b(entry.getLoc(), chip);
   OwningOpRef<func::FuncOp> lowered = entry.cloneWithoutRegions();
   b.createBlock(&lowered->getBody());

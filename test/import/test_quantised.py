@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from command import check_agreement
 from graphs import parse
 from onnx.reference import ReferenceEvaluator
 from runner import run_onnxruntime
@@ -65,3 +66,29 @@ def test_operators_of_a_statically_quantised_network(runner):
     ours = runner.run(model, inputs, "cpu")
     for actual, wanted in zip(ours, run_onnxruntime(model, inputs), strict=True):
         np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+@pytest.mark.parametrize(("x_type", "w_type"), TYPE_PAIRS)
+@pytest.mark.parametrize("axis", [0, 1], ids=["scales for filters", "scales for channels"])
+def test_products_of_dequantised_tensors(runner, x_type, w_type, axis):
+    model = parse(
+        f"""({x_type}[b, 72, n, 3] x) => (float[] image, float[] rows) {{
+            real = DequantizeLinear(x, scale, zero)
+            filters = DequantizeLinear<axis = {axis}>(w, scales, zeros)
+            image = Conv<pads = [1, 0, 0, 0]>(real, filters)
+            flat = Reshape(x, shape)
+            a = DequantizeLinear(flat, scale, zero)
+            b = DequantizeLinear<axis = {axis}>(matrix, scales, zeros)
+            rows = Gemm<transB = 1>(a, b) }}""",
+        scale=np.float32(0.02),
+        zero=np.array(77, x_type),
+        w=random_bytes(w_type, 72, 72, 2, 1),
+        matrix=random_bytes(w_type, 72, 72),
+        scales=np.linspace(0.001, 0.1, 72, dtype=np.float32),
+        zeros=random_bytes(w_type, 72),
+        shape=np.array([-1, 72]),
+    )
+    inputs = {"x": random_bytes(x_type, 2, 72, 4, 3)}
+    expected = ReferenceEvaluator(model).run(None, inputs)
+    for actual, wanted in zip(runner.run(model, inputs, "cpu"), expected, strict=True):
+        check_agreement(actual, wanted)
