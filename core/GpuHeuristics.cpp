@@ -13,6 +13,45 @@ int powerOfTwoWithin(int64_t value, int64_t least, int64_t greatest) {
 /// Enough threads to keep every compute unit's memory pipeline full.
 int64_t threadsToFill(const Chip &chip) { return int64_t{chip.computeUnits} * 1024; }
 
+/// Small work is all latency, so it is spread thinly over many threads. That saves about what an
+/// ungraphed launch costs, which is worth a variant only to a shape that is hot.
+bool isExact(const ScheduleRequest &request) {
+  return request.batch.exact && request.m.exact && request.n.exact && request.k.exact;
+}
+
+std::optional<Schedule> chooseSmallMap(const ScheduleRequest &request, int lanes) {
+  int64_t most = threadsToFill(request.chip) / 2;
+  if (!isExact(request) || request.m.value * request.n.value > most / request.batch.value)
+    return std::nullopt;
+  if (request.trait(traits::kTurns).value != 0)
+    return Schedule{.tileM = 16, .tileN = 32, .unitsM = 8, .unitsN = 16, .vector = 2};
+  // One access for each thread, however narrow.
+  int width = static_cast<int>(std::min<int64_t>(lanes, request.n.alignment));
+  if (width == lanes)
+    return std::nullopt;
+  return Schedule{.tileN = 256 * width, .unitsN = 256, .vector = width};
+}
+
+/// For f32 on NVIDIA, where splitting operands for the tensor cores takes 3 µs at the least.
+std::optional<Schedule> chooseSmallContraction(const ScheduleRequest &request) {
+  auto fits = [&](int side, int blocks) {
+    return divideUp(request.m.value, side) * divideUp(request.n.value, side) <=
+           blocks / request.batch.value;
+  };
+  int units = request.chip.computeUnits;
+  if (!isExact(request) || request.k.value > 320 || !fits(16, 2 * units))
+    return std::nullopt;
+  int side = fits(8, units) ? 8 : 16;
+  return Schedule{.tileM = side,
+                  .tileN = side,
+                  .tileK =
+                      request.k.value <= 72 ? static_cast<int>(roundUp(request.k.value, 8)) : 32,
+                  .unitsM = 8,
+                  .unitsN = 8,
+                  .vector = 4,
+                  .stages = 2};
+}
+
 Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   int64_t vectors = request.m.value * request.n.value / lanes;
   Schedule schedule;
@@ -140,14 +179,14 @@ Schedule chooseFmaContraction(const ScheduleRequest &request) {
 Schedule chooseGpuSchedule(const ScheduleRequest &request) {
   int lanes = request.chip.vectorBytes / std::max<int>(byteSize(request.problem.type), 2);
   if (request.problem.skeleton == Skeleton::Map)
-    return chooseMap(request, lanes);
+    return chooseSmallMap(request, lanes).value_or(chooseMap(request, lanes));
   if (request.problem.skeleton == Skeleton::Reduce)
     return request.trait(traits::kAlongK).value != 0 ? chooseRowReduce(request, lanes)
                                                      : chooseColumnReduce(request, lanes);
   if (request.problem.skeleton == Skeleton::Attention)
     return chooseAttention(request, lanes);
   if (request.chip.backend == Backend::Nvidia && request.problem.type == ElementType::F32)
-    return chooseSplitContraction(request);
+    return chooseSmallContraction(request).value_or(chooseSplitContraction(request));
   if (!request.chip.bestInstruction(request.problem.type))
     return chooseFmaContraction(request);
   return request.chip.backend == Backend::Amd ? chooseAmdContraction(request)
