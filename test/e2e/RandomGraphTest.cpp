@@ -77,12 +77,8 @@ void checkOnViews(Check &check, const std::vector<Tensor> &inputs) {
   check.on(views);
 }
 
-class RandomGraph : public testing::TestWithParam<int> {};
-
-TEST_P(RandomGraph, AgreesWithRef) {
-  int seed = GetParam();
-  Program program = buildRandomGraph(seed, typeFor(seed));
-  SCOPED_TRACE(program.str().substr(0, 8000));
+/// Returns the number of shapes with no size 0 at which it could be checked.
+int checkAtRandomShapes(const Program &program, int seed) {
   Check check(program);
   std::mt19937_64 random(seed);
   auto size = [&] { return 1 + static_cast<int64_t>(random() % largestRandomSize(seed)); };
@@ -99,6 +95,16 @@ TEST_P(RandomGraph, AgreesWithRef) {
   empty[random() % 2 ? "m" : "n"] = 0;
   if (isDefined(program, empty) && isWellConditioned(seed, empty))
     check.at(empty);
+  return checked;
+}
+
+class RandomGraph : public testing::TestWithParam<int> {};
+
+TEST_P(RandomGraph, AgreesWithRef) {
+  Program program = buildRandomGraph(GetParam(), typeFor(GetParam()));
+  SCOPED_TRACE(program.str().substr(0, 20000));
+  int checked = 0;
+  ASSERT_NO_THROW(checked = checkAtRandomShapes(program, GetParam()));
   if (checked == 0)
     GTEST_SKIP() << "rounding decides this graph's outputs";
 }
