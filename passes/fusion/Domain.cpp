@@ -37,15 +37,6 @@ bool isPlainReduction(linalg::GenericOp op) {
          op.getIndexingMapsArray().front().isProjectedPermutation(true);
 }
 
-/// One block goes through a row that is visited again. Kernels of their own can share it out.
-bool isOneLongRow(ArrayRef<Loop> loops) {
-  constexpr int64_t kLongRow = 1 << 16;
-  SizeExpr rows = 1, length = 1;
-  for (const Loop &loop : loops)
-    (loop.reduces ? length : rows) = (loop.reduces ? length : rows) * loop.extent;
-  return rows == 1 && !provablyAtMost(length, kLongRow);
-}
-
 /// Fusion sees loops beside the program's dimensions, whose names never hold a null byte.
 std::string loopName(size_t position) { return std::string("\0d", 2) + std::to_string(position); }
 
@@ -113,7 +104,7 @@ Domain::Domain(Operation *first) {
     indices_[first->getResult(0)] = values;
     return;
   }
-  revisitsRows_ = isPlainReduction(generic) && !isOneLongRow(loops_);
+  revisitsRows_ = isPlainReduction(generic);
   addGeneric(generic, values);
 }
 

@@ -119,6 +119,15 @@ bool isWorthStoringThrough(Operation *view) {
          map.getResults().back() == getAffineDimExpr(map.getNumDims() - 1, view->getContext());
 }
 
+/// One block goes through a row that is visited again. Kernels of their own can share it out.
+bool isOneLongRow(ArrayRef<Loop> loops) {
+  constexpr int64_t kLongRow = 1 << 16;
+  SizeExpr rows = 1, length = 1;
+  for (const Loop &loop : loops)
+    (loop.reduces ? length : rows) = (loop.reduces ? length : rows) * loop.extent;
+  return rows == 1 && !provablyAtMost(length, kLongRow);
+}
+
 class Grouper {
 public:
   explicit Grouper(Block &block) {
@@ -192,10 +201,13 @@ private:
   /// there are members. That keeps the groups free of cycles.
   bool tryJoin(int index) {
     Step &step = steps_[index];
-    if (step.level == kNone)
+    if (step.level == kNone || standsAlone(step.op))
       return false;
     Cluster &cluster = clusters_[step.level];
     if (!cluster.domain || cluster.members.size() >= kMostMembers)
+      return false;
+    if (isOneLongRow(cluster.domain->loops()) &&
+        (isAnchor(step.op) || product(plan::getShape(step.op->getResult(0))) != 1))
       return false;
     for (Value value : tensorsReadBy(step.op)) {
       int source = stepOf(value);

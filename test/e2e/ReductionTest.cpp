@@ -73,6 +73,16 @@ TEST(Reductions, OfLongColumnsAndWholeTensors) {
   Check(b).at({{"n", 50001}});
 }
 
+TEST(Reductions, RevisitOneRowWhoseBoundOnlyFusionKnows) {
+  ProgramBuilder b;
+  Value start =
+      b.op("slice", {b.input("x", F32, {"n"})},
+           {{"starts", Shape{0}}, {"steps", Shape{1}}, {"shape", std::vector<Size>{"min(n, 4)"}}});
+  b.output("y", b.op("softmax", {b.op("scan", {start}, {{"kind", "sum"}, {"along", 0}})},
+                     {{"along", 0}}));
+  Check(b).at({{"n", 3}}).at({{"n", 9}});
+}
+
 TEST(Reductions, FeedEachOther) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"m", "n"});
