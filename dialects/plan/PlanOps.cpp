@@ -37,6 +37,17 @@ SizeList getResultShape(OpResult result) {
         shape[op.getAxis()] = getSize(op.getCount());
         return shape;
       })
+      .Case([](ChunkTotalsOp op) {
+        SizeList shape = getShape(op.getInput());
+        shape[op.getAxis()] = countChunkTotals(shape[op.getAxis()], op.getChunk());
+        return shape;
+      })
+      .Case([](MergeOp op) {
+        SizeList shape = getShape(op.getKeys());
+        shape[op.getAxis()] =
+            countMerged(shape[op.getAxis()], getSize(op.getCount()), op.getWidth(), op.getWays());
+        return shape;
+      })
       .Case([](AttentionOp op) {
         SizeList shape = getShape(op.getQuery());
         shape.back() = getShape(op.getValue()).back();
@@ -111,6 +122,19 @@ SizeList getShape(Value tensor) {
   return readShape(function ? function.getArgAttr(argument.getArgNumber(), kShapeAttr) : nullptr);
 }
 
+SizeExpr countChunkTotals(const SizeExpr &length, int64_t chunk) {
+  return floorDiv(max(length - 1, 0), chunk);
+}
+
+SizeExpr countMerged(const SizeExpr &keys, const SizeExpr &count, int64_t width, int64_t ways) {
+  if (ways == 0)
+    return count;
+  SizeExpr merged = SizeExpr(width) * ways;
+  if (count == keys)
+    return keys;
+  return floorDiv(keys, merged) * min(count, merged) + min(count, mod(keys, merged));
+}
+
 bool isWeight(Value tensor) {
   auto launch = tensor.getDefiningOp<LaunchOp>();
   return launch ? launch.getOnce() : static_cast<bool>(tensor.getDefiningOp<ConstantOp>());
@@ -132,6 +156,22 @@ LogicalResult AttentionOp::verify() {
 LogicalResult ScanOp::verify() {
   if (getKind() == arith::AtomicRMWKind::assign)
     return emitOpError("expects a kind that combines");
+  if (getSeeds() ? getChunk() < 1 : getChunk() != 0)
+    return emitOpError("expects seeds and a positive chunk, or neither");
+  return verifySerial(*this, getAxis());
+}
+
+LogicalResult ChunkTotalsOp::verify() {
+  if (getKind() == arith::AtomicRMWKind::assign || getChunk() < 1)
+    return emitOpError("expects a kind that combines, and a positive chunk");
+  return verifySerial(*this, getAxis());
+}
+
+LogicalResult MergeOp::verify() {
+  if (!getType().getElementType().isInteger(64))
+    return emitOpError("expects a result of i64");
+  if (getWays() < 0 || (getRuns() ? getWidth() < 1 : getWidth() != 1))
+    return emitOpError("expects runs of a positive width, or none and a width of 1");
   return verifySerial(*this, getAxis());
 }
 

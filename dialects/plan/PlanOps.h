@@ -38,6 +38,9 @@ inline bool isSerial(mlir::Operation *op) { return op->hasTrait<mlir::OpTrait::S
 SizeExpr getSize(mlir::OpFoldResult size);
 /// Throws for a tensor whose sizes no op or attribute states.
 SizeList getShape(mlir::Value tensor);
+/// Along its axis: the length of the result of `plan.chunk_totals`, and of `plan.merge`.
+SizeExpr countChunkTotals(const SizeExpr &length, int64_t chunk);
+SizeExpr countMerged(const SizeExpr &keys, const SizeExpr &count, int64_t width, int64_t ways);
 /// Whether it is a constant, or the result of a launch that runs once.
 bool isWeight(mlir::Value tensor);
 mlir::RankedTensorType getTensorType(llvm::ArrayRef<SizeExpr> shape, mlir::Type elementType);

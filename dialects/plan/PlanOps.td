@@ -107,11 +107,26 @@ class Plan_SerialOp<string mnemonic, list<Trait> traits = []>
 
 def Plan_ScanOp : Plan_SerialOp<"scan", [AllTypesMatch<["input", "result"]>]> {
   let summary = "Running totals along an axis, as hs.scan gives them";
-  let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input, Hs_IntAttr:$axis,
-                       UnitAttr:$exclusive, UnitAttr:$reverse);
+  let description = [{
+    With `seeds`, chunks of `chunk` elements run side by side. Each but the first starts from a
+    seed, which is the running total of what `plan.chunk_totals` gives.
+  }];
+  let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input,
+                       Optional<AnyRankedTensor>:$seeds, Hs_IntAttr:$axis, UnitAttr:$exclusive,
+                       UnitAttr:$reverse, DefaultValuedAttr<Hs_IntAttr, "0">:$chunk);
   let assemblyFormat = [{
-    $kind $input `along` $axis oilist(`exclusive` $exclusive | `reverse` $reverse) attr-dict `:`
-    type($input)
+    $kind $input `along` $axis oilist(`exclusive` $exclusive | `reverse` $reverse | `chunk` $chunk)
+    (`seeds` $seeds^ `:` type($seeds))? attr-dict `:` type($input)
+  }];
+}
+
+def Plan_ChunkTotalsOp : Plan_SerialOp<"chunk_totals", [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "The total of each chunk of a scan but the last, in the scan's order";
+  let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input, Hs_IntAttr:$axis,
+                       UnitAttr:$reverse, Hs_IntAttr:$chunk);
+  let assemblyFormat = [{
+    $kind $input `along` $axis (`reverse` $reverse^)? `chunk` $chunk attr-dict `:` type($input) `->`
+    type($result)
   }];
 }
 
@@ -122,14 +137,32 @@ def Plan_TopKOp : Plan_SerialOp<"top_k"> {
   let assemblyFormat = "$count `of` $keys `along` $axis attr-dict `:` type($keys) `->` type($result)";
 }
 
+def Plan_MergeOp : Plan_SerialOp<"merge"> {
+  let summary = "One round of a plan.top_k that works on all keys at once";
+  let description = [{
+    A run is the `plan.top_k` of `width` neighbouring keys: their positions, at most `count` of them.
+    `runs` holds all runs end to end, and is left out for a width of 1. The result holds the runs
+    that are `ways` times as wide or, with no `ways`, the one run of all keys.
+  }];
+  let arguments = (ins RankedTensorOf<[AnySignlessInteger]>:$keys, Index:$count,
+                       Optional<RankedTensorOf<[I64]>>:$runs, Hs_IntAttr:$axis, Hs_IntAttr:$width,
+                       DefaultValuedAttr<Hs_IntAttr, "0">:$ways);
+  let assemblyFormat = [{
+    $count `of` $keys `along` $axis `width` $width (`ways` $ways^)? (`runs` $runs^ `:` type($runs))?
+    attr-dict `:` type($keys) `->` type($result)
+  }];
+}
+
 def Plan_ScatterOp : Plan_SerialOp<"scatter", [AllTypesMatch<["input", "result"]>,
                                                AllElementTypesMatch<["input", "updates"]>]> {
   let summary = "As hs.scatter, with targets that are already checked and count from the front";
+  let description = [{ With `sorted` the targets ascend, so each element can look for its own. }];
   let arguments = (ins AtomicRMWKindAttr:$kind, AnyRankedTensor:$input,
-                       RankedTensorOf<[I64]>:$targets, AnyRankedTensor:$updates, Hs_IntAttr:$axis);
+                       RankedTensorOf<[I64]>:$targets, AnyRankedTensor:$updates, Hs_IntAttr:$axis,
+                       UnitAttr:$sorted);
   let assemblyFormat = [{
-    $kind $input `,` $targets `,` $updates `along` $axis attr-dict `:` type($input) `,`
-    type($targets) `,` type($updates)
+    $kind $input `,` $targets `,` $updates `along` $axis (`sorted` $sorted^)? attr-dict `:`
+    type($input) `,` type($targets) `,` type($updates)
   }];
 }
 

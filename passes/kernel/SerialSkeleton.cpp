@@ -49,6 +49,29 @@ public:
 
   const Layout &layout() const { return layout_; }
 
+  Value number(const SizeExpr &value) {
+    return b_.index(value, tile::getTileType(layout_, b_.getI64Type()));
+  }
+  SizeExpr symbolFor(Value tile) { return b_.name(tile, "value", std::nullopt); }
+
+  /// How many of the first `length` elements pass a test that only a prefix of them passes.
+  /// `length` has at most `digits` binary digits.
+  SizeExpr
+  countPassing(const SizeExpr &length, const SizeExpr &digits,
+               function_ref<Value(const SizeExpr &position, const SizeList &guards)> passes) {
+    Value one = number(1);
+    Tiles count = b_.loop(digits, "digit", number(0), [&](const SizeExpr &step, ValueRange found) {
+      Value more = b_.add(found[0], arith::ShLIOp::create(b_, one, number(digits - 1 - step)));
+      // Clamped, so that it fits the kernel's indices.
+      SizeExpr tried = symbolFor(arith::MinUIOp::create(b_, more, number(length + 1)));
+      SizeList exists = {length - tried};
+      return Tiles{b_.choose(exists,
+                             arith::SelectOp::create(b_, passes(tried - 1, exists), more, found[0]),
+                             found[0])};
+    });
+    return symbolFor(count[0]);
+  }
+
   Value load(Value tensor, const SizeExpr &position, const SizeList &guards = {}) {
     return b_.load(layout_, bufferOf(tensor), offset(tensor, position), guards);
   }
@@ -79,15 +102,22 @@ SizeExpr lengthOf(const KernelBuilder &b, Op op, Value tensor) {
   return b.known(plan::getShape(tensor)[op.getAxis()]);
 }
 
+Value identityOf(KernelBuilder &b, const Line &line, arith::AtomicRMWKind kind, Value tensor) {
+  return b.splat(line.layout(),
+                 arith::getIdentityValueAttr(kind, getElementTypeOrSelf(tensor), b, b.getLoc()));
+}
+
 void emit(KernelBuilder &b, plan::ScanOp op) {
-  SizeExpr length = lengthOf(b, op, op.getInput());
-  Line line(b, op, op.getAxis(), 1, length, /*branches=*/false);
-  line.run([&](const SizeExpr &) {
-    Value start = b.splat(
-        line.layout(),
-        arith::getIdentityValueAttr(op.getKind(), op.getType().getElementType(), b, b.getLoc()));
-    b.loop(length, "step", start, [&](const SizeExpr &step, ValueRange before) {
-      SizeExpr position = op.getReverse() ? length - 1 - step : step;
+  SizeExpr length = lengthOf(b, op, op.getInput()), chunk = op.getSeeds() ? op.getChunk() : length;
+  Line line(b, op, op.getAxis(), op.getSeeds() ? ceilDiv(length, chunk) : 1, chunk,
+            /*branches=*/false);
+  line.run([&](const SizeExpr &part) {
+    Value start = identityOf(b, line, op.getKind(), op);
+    if (SizeList isLater = {part - 1}; op.getSeeds())
+      start = b.choose(isLater, line.load(op.getSeeds(), part - 1, isLater), start);
+    SizeExpr first = part * chunk;
+    b.loop(min(chunk, length - first), "step", start, [&](const SizeExpr &step, ValueRange before) {
+      SizeExpr position = op.getReverse() ? length - 1 - first - step : first + step;
       Value total = arith::getReductionOp(op.getKind(), b, b.getLoc(), before[0],
                                           line.load(op.getInput(), position));
       line.store(op.getExclusive() ? before[0] : total, op, position);
@@ -96,9 +126,60 @@ void emit(KernelBuilder &b, plan::ScanOp op) {
   });
 }
 
+void emit(KernelBuilder &b, plan::ChunkTotalsOp op) {
+  SizeExpr length = lengthOf(b, op, op.getInput());
+  Line line(b, op, op.getAxis(), lengthOf(b, op, op), op.getChunk(), /*branches=*/false);
+  line.run([&](const SizeExpr &part) {
+    Value start = identityOf(b, line, op.getKind(), op);
+    Tiles total =
+        b.loop(op.getChunk(), "step", start, [&](const SizeExpr &step, ValueRange before) {
+          SizeExpr taken = part * op.getChunk() + step;
+          Value next = line.load(op.getInput(), op.getReverse() ? length - 1 - taken : taken);
+          return Tiles{arith::getReductionOp(op.getKind(), b, b.getLoc(), before[0], next)};
+        });
+    line.store(total[0], op, part);
+  });
+}
+
+/// At least the number of its binary digits, which a size that is not constant gives in steps.
+SizeExpr boundDigits(const SizeExpr &size) {
+  if (std::optional<int64_t> fixed = size.asConstant())
+    return llvm::bit_width<uint64_t>(*fixed);
+  auto reaches = [&](int digits) { return min(floorDiv(size, int64_t{1} << digits), 1); };
+  return 6 + 6 * reaches(6) + 6 * reaches(12) + 6 * reaches(18) + 24 * reaches(24);
+}
+
+/// A worker for each element, which looks up its updates.
+void emitSortedScatter(KernelBuilder &b, plan::ScatterOp op) {
+  SizeExpr updates = lengthOf(b, op, op.getUpdates());
+  Line line(b, op, op.getAxis(), lengthOf(b, op, op), 64, /*branches=*/true);
+  line.run([&](const SizeExpr &place) {
+    auto countTargets = [&](arith::CmpIPredicate test) {
+      return line.countPassing(
+          updates, boundDigits(updates), [&](const SizeExpr &at, const SizeList &guards) -> Value {
+            return arith::CmpIOp::create(b, test, line.load(op.getTargets(), at, guards),
+                                         line.number(place));
+          });
+    };
+    SizeExpr first = countTargets(arith::CmpIPredicate::slt);
+    SizeExpr end = countTargets(arith::CmpIPredicate::sle);
+    Value value = line.load(op.getInput(), place);
+    if (SizeList hasAny = {end - first - 1}; op.getKind() == arith::AtomicRMWKind::assign)
+      value = b.choose(hasAny, line.load(op.getUpdates(), end - 1, hasAny), value);
+    else
+      value = b.loop(end - first, "update", value, [&](const SizeExpr &step, ValueRange before) {
+                 return Tiles{arith::getReductionOp(op.getKind(), b, b.getLoc(), before[0],
+                                                    line.load(op.getUpdates(), first + step))};
+               }).front();
+    line.store(value, op, place);
+  });
+}
+
 /// Each worker copies a part of the line, and then applies the updates that fall into it. A part is
 /// about as long as the list of updates, which keeps the work linear and needs no barrier.
 void emit(KernelBuilder &b, plan::ScatterOp op) {
+  if (op.getSorted())
+    return emitSortedScatter(b, op);
   constexpr int64_t kShortestPart = 16;
   SizeExpr length = lengthOf(b, op, op.getInput()), updates = lengthOf(b, op, op.getUpdates());
   SizeExpr share = updates + kShortestPart;
@@ -120,6 +201,51 @@ void emit(KernelBuilder &b, plan::ScatterOp op) {
   });
 }
 
+struct Entry {
+  Value position, key;
+};
+
+Value beats(KernelBuilder &b, const Entry &one, const Entry &other) {
+  using Test = arith::CmpIPredicate;
+  Value isEarlier = arith::CmpIOp::create(b, Test::slt, one.position, other.position);
+  Value isGreater = arith::CmpIOp::create(b, Test::sgt, one.key, other.key);
+  return arith::SelectOp::create(b, arith::CmpIOp::create(b, Test::eq, one.key, other.key),
+                                 isEarlier, isGreater);
+}
+
+/// A worker for each entry of the runs. Its place in the merged run is the number that beat it.
+void emit(KernelBuilder &b, plan::MergeOp op) {
+  SizeExpr length = lengthOf(b, op, op.getKeys()), count = b.known(plan::getSize(op.getCount()));
+  int64_t width = op.getWidth(), ways = op.getWays();
+  SizeExpr slots = op.getRuns() ? lengthOf(b, op, op.getRuns()) : length;
+  SizeExpr perRun = op.getRuns() ? min(count, width) : 1;
+  Line line(b, op, op.getAxis(), slots, 256, /*branches=*/true);
+  auto entryAt = [&](const SizeExpr &slot, const SizeList &guards) -> Entry {
+    if (!op.getRuns())
+      return {line.number(slot), line.load(op.getKeys(), slot, guards)};
+    Value position = line.load(op.getRuns(), slot, guards);
+    return {position, line.load(op.getKeys(), line.symbolFor(position), guards)};
+  };
+  line.run([&](const SizeExpr &slot) {
+    Entry own = entryAt(slot, {});
+    SizeExpr group = ways == 0 ? 0 : b.let(floorDiv(floorDiv(slot, perRun), ways), "group");
+    SizeExpr left = ceilDiv(length, width) - group * ways;
+    Tiles place = b.loop(ways == 0 ? left : min(left, ways), "run", line.number(0),
+                         [&](const SizeExpr &step, ValueRange before) {
+                           SizeExpr run = group * ways + step;
+                           SizeExpr ahead = line.countPassing(
+                               b.let(min(perRun, length - run * width), "entries"),
+                               boundDigits(perRun.asConstant().value_or(width)),
+                               [&](const SizeExpr &at, const SizeList &guards) {
+                                 return beats(b, entryAt(run * perRun + at, guards), own);
+                               });
+                           return Tiles{b.add(before[0], line.number(ahead))};
+                         });
+    SizeExpr rank = line.symbolFor(place[0]);
+    line.store(own.position, op, group * min(count, width * ways) + rank, {count - 1 - rank});
+  });
+}
+
 /// Keeps the best positions so far in the result, as a heap with the worst of them at its root.
 /// Most keys lose to the root at once. Taking the heap apart leaves it sorted.
 class TopK {
@@ -138,8 +264,8 @@ public:
         });
         b_.loop(length_ - count_, "offer", [&](const SizeExpr &step) {
           Entry offered = entryFor(number(count_ + step));
-          Value enters =
-              arith::ExtUIOp::create(b_, offered.position.getType(), beats(offered, entryAt(0)));
+          Value enters = arith::ExtUIOp::create(b_, offered.position.getType(),
+                                                beats(b_, offered, entryAt(0)));
           b_.when(SizeList{symbolFor(enters) - 1}, [&] { siftDown(offered, number(0), count_); });
         });
         b_.loop(count_ - 1, "take", [&](const SizeExpr &step) {
@@ -153,14 +279,8 @@ public:
   }
 
 private:
-  struct Entry {
-    Value position, key;
-  };
-
-  Value number(const SizeExpr &value) {
-    return b_.index(value, tile::getTileType(line_.layout(), b_.getI64Type()));
-  }
-  SizeExpr symbolFor(Value tile) { return b_.name(tile, "value", std::nullopt); }
+  Value number(const SizeExpr &value) { return line_.number(value); }
+  SizeExpr symbolFor(Value tile) { return line_.symbolFor(tile); }
 
   Entry entryFor(Value position) {
     return {position, line_.load(op_.getKeys(), symbolFor(position))};
@@ -171,13 +291,6 @@ private:
 
   Value select(Value condition, Value yes, Value no) {
     return arith::SelectOp::create(b_, condition, yes, no);
-  }
-
-  Value beats(const Entry &a, const Entry &b) {
-    using Test = arith::CmpIPredicate;
-    Value isEarlier = arith::CmpIOp::create(b_, Test::slt, a.position, b.position);
-    Value isGreater = arith::CmpIOp::create(b_, Test::sgt, a.key, b.key);
-    return select(arith::CmpIOp::create(b_, Test::eq, a.key, b.key), isEarlier, isGreater);
   }
 
   /// The number of levels in the heap: of binary digits in its size.
@@ -201,10 +314,10 @@ private:
       SizeList hasLeft = {size - 1 - child}, hasRight = {size - 2 - child};
       Entry left = entryAt(child, hasLeft), right = entryAt(child + 1, hasRight);
       Value no = b_.zeros(line_.layout(), b_.getI1Type());
-      Value goesRight = b_.choose(hasRight, beats(left, right), no);
+      Value goesRight = b_.choose(hasRight, beats(b_, left, right), no);
       Entry worse{select(goesRight, right.position, left.position),
                   select(goesRight, right.key, left.key)};
-      Value sinks = b_.choose(hasLeft, beats(entry, worse), no);
+      Value sinks = b_.choose(hasLeft, beats(b_, entry, worse), no);
       line_.store(select(sinks, worse.position, entry.position), op_, at);
       return Tiles{select(sinks, select(goesRight, number(child + 1), number(child)), hole[0])};
     });
@@ -226,7 +339,8 @@ void emitSerial(KernelBuilder &b) {
       }))
     throw Error(hs::describe(op) + " must be the whole of its kernel");
   TypeSwitch<Operation *>(op)
-      .Case<plan::ScanOp, plan::ScatterOp>([&](auto typed) { emit(b, typed); })
+      .Case<plan::ScanOp, plan::ChunkTotalsOp, plan::MergeOp, plan::ScatterOp>(
+          [&](auto typed) { emit(b, typed); })
       .Case([&](plan::TopKOp typed) { TopK(b, typed).emit(); });
 }
 

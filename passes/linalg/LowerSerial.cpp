@@ -42,16 +42,82 @@ Value buildKey(LinalgBuilder &b, Value element, bool isUnsigned) {
   return arith::SelectOp::create(b, isNan, greatest, key);
 }
 
+Type withLength(Value tensor, int64_t axis, const SizeExpr &length, Type element) {
+  SizeList shape = plan::getShape(tensor);
+  shape[axis] = length;
+  return plan::getTensorType(shape, element);
+}
+
+/// Whether the lines alone keep `workers` threads busy, at any size that is not 0.
+bool hasLinesFor(int64_t workers, Value tensor, int64_t axis) {
+  SizeList shape = plan::getShape(tensor);
+  shape[axis] = 1;
+  return product(shape).knownDivisor() >= workers;
+}
+
+/// On a GPU a long line is cut into chunks, whose totals are scanned in the same way. For a line
+/// that turns out short, those launches are empty and are skipped.
+Value buildScan(LinalgBuilder &b, arith::AtomicRMWKind kind, Value input, int64_t axis,
+                bool exclusive, bool reverse, int levels) {
+  constexpr int64_t kChunk = 128, kEnoughLines = 16384;
+  SizeExpr length = plan::getShape(input)[axis], totals = plan::countChunkTotals(length, kChunk);
+  if (levels == 0 || totals == 0 || hasLinesFor(kEnoughLines, input, axis))
+    return plan::ScanOp::create(b, input.getType(), kind, input, Value(), axis, exclusive, reverse);
+  Value seeds =
+      plan::ChunkTotalsOp::create(b, withLength(input, axis, totals, getElementTypeOrSelf(input)),
+                                  kind, input, axis, reverse, kChunk);
+  seeds = buildScan(b, kind, seeds, axis, false, false, levels - 1);
+  return plan::ScanOp::create(b, input.getType(), kind, input, seeds, axis, exclusive, reverse,
+                              kChunk);
+}
+
+/// The CPU keeps a heap for each line. A GPU merges runs of keys, with a thread for each key.
+Value buildTopK(LinalgBuilder &b, Value keys, const SizeExpr &count, int64_t axis) {
+  constexpr int64_t kWays = 16, kWidestRun = 65536;
+  SizeExpr length = plan::getShape(keys)[axis];
+  if (!b.chip().isGpu())
+    return plan::TopKOp::create(b, withLength(keys, axis, count, b.getI64Type()), keys,
+                                b.size(count), axis);
+  Value runs;
+  for (int64_t width = 1;; width *= kWays) {
+    int64_t ways = width == kWidestRun || provablyAtMost(length, width * kWays) ? 0 : kWays;
+    Type type =
+        withLength(keys, axis, plan::countMerged(length, count, width, ways), b.getI64Type());
+    runs = plan::MergeOp::create(b, type, keys, b.size(count), runs, axis, width, ways);
+    if (ways == 0)
+      return runs;
+  }
+}
+
+/// Orders the updates of each line by their targets, and keeps the order of those with one target.
+void sortByTarget(LinalgBuilder &b, Laid &targets, Laid &updates, const AxisOrder &order,
+                  int axis) {
+  Laid keys = b.map(targets, [&](ValueRange x) -> Value {
+    return arith::SubIOp::create(b, b.scalar(b.getI64Type(), 0), x[0]);
+  });
+  Laid sources = {
+      buildTopK(b, b.arrange(keys, order).tensor, keys.shape[axis], placeOf(axis, order)), order,
+      keys.shape};
+  for (Laid *list : {&targets, &updates})
+    *list = b.generate(sources.shape, order, sources, *list, [&](ValueRange x) {
+      return b.extract(*list, [&](int other) -> Value {
+        if (other != axis)
+          return b.position(other);
+        return plan::CheckedIndexOp::create(b, b.getIndexType(), x[0], b.size(keys.shape[axis]),
+                                            "the sort of a scatter's updates has failed");
+      });
+    });
+}
+
 } // namespace
 
 Laid lower(hs::ScanOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
   AxisOrder order = context.inputs[0].order();
   Value input = b.arrange(widened(b, context.inputs[0]), order).tensor;
-  Value totals = plan::ScanOp::create(
-      b, input.getType(),
-      chooseCombiner(op.getKind(), context.elementType, isUnsigned(op.getInput())), input,
-      placeOf(op.getAxis(), order), op.getExclusive(), op.getReverse());
+  Value totals = buildScan(
+      b, chooseCombiner(op.getKind(), context.elementType, isUnsigned(op.getInput())), input,
+      placeOf(op.getAxis(), order), op.getExclusive(), op.getReverse(), b.chip().isGpu() ? 2 : 0);
   return narrowTo(b, {totals, order, context.shape}, context.elementType);
 }
 
@@ -62,12 +128,9 @@ Laid lower(hs::TopKOp op, const OpContext &context) {
     return op.getSmallest() ? arith::SubIOp::create(b, b.scalar(key.getType(), -1), key) : key;
   });
   AxisOrder order = keys.order();
-  Type type =
-      plan::getTensorType(llvm::map_to_vector(order, [&](int axis) { return context.shape[axis]; }),
-                          context.elementType);
-  Value stored = b.arrange(keys, order).tensor, count = b.size(context.shape[op.getAxis()]);
-  return {plan::TopKOp::create(b, type, stored, count, placeOf(op.getAxis(), order)), order,
-          context.shape};
+  return {buildTopK(b, b.arrange(keys, order).tensor, context.shape[op.getAxis()],
+                    placeOf(op.getAxis(), order)),
+          order, context.shape};
 }
 
 Laid lower(hs::ScatterOp op, const OpContext &context) {
@@ -87,13 +150,20 @@ Laid lower(hs::ScatterOp op, const OpContext &context) {
   auto store = [&](const Laid &values) {
     return b.arrange(op.getKind() ? widened(b, values) : values, order).tensor;
   };
-  Value input = store(context.inputs[0]), updates = store(context.inputs[2]);
+  Value input = store(context.inputs[0]);
+  Laid updates = context.inputs[2];
+  // A GPU thread that walks through many updates is slow, unless there are many such threads.
+  constexpr int64_t kFewUpdates = 64, kEnoughLines = 256;
+  bool sorts = b.chip().isGpu() && !provablyAtMost(updates.shape[op.getAxis()], kFewUpdates) &&
+               !hasLinesFor(kEnoughLines, input, placeOf(op.getAxis(), order));
+  if (sorts)
+    sortByTarget(b, targets, updates, order, static_cast<int>(op.getAxis()));
   auto kind = op.getKind()
                   ? chooseCombiner(*op.getKind(), context.elementType, isUnsigned(op.getInput()))
                   : arith::AtomicRMWKind::assign;
   Value result =
       plan::ScatterOp::create(b, input.getType(), kind, input, b.arrange(targets, order).tensor,
-                              updates, placeOf(op.getAxis(), order));
+                              store(updates), placeOf(op.getAxis(), order), sorts);
   return narrowTo(b, {result, order, context.shape}, context.elementType);
 }
 

@@ -38,6 +38,25 @@ TEST_P(Serial, Scatters) {
 
 INSTANTIATE_TEST_SUITE_P(Types, Serial, testing::Values(U8, I64, F16, F32), nameOfType);
 
+// A GPU cuts these lines into chunks of 128, and those again.
+TEST(SerialEdges, LongScans) {
+  ProgramBuilder b;
+  Value x = b.input("x", I32, {"n", "m"});
+  b.output("sum", b.op("scan", {x}, {{"kind", "sum"}, {"along", 0}}));
+  b.output("rest", b.op("scan", {x},
+                        {{"kind", "sum"}, {"along", 0}, {"exclusive", true}, {"reverse", true}}));
+  Check(b).at(mn(3, 128)).at(mn(2, 129)).at(mn(1, 128 * 129 + 5));
+}
+
+// A GPU merges runs of 16, 256 and 4096 keys.
+TEST(SerialEdges, LongTopK) {
+  ProgramBuilder b;
+  Value x = b.input("x", F32, {"n"});
+  b.input("count", Bool, {"m", 0});
+  b.output("y", b.op("top_k", {x}, {{"count", "m"}, {"along", 0}}));
+  Check(b).at(mn(1, 257)).at(mn(50, 4200)).at(mn(600, 600));
+}
+
 TEST(SerialEdges, ScansMayLeaveTheElementOutAndRunBackwards) {
   Check(oneOp("scan", F32, {{"n"}},
               {{"kind", "sum"}, {"along", 0}, {"exclusive", true}, {"reverse", true}}))

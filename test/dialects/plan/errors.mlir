@@ -75,3 +75,19 @@ func.func @main(%x: tensor<?xf32>, %i: tensor<i64>) {
   %y = plan.scatter assign %x, %i, %x along 0 : tensor<?xf32>, tensor<i64>, tensor<?xf32>
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<?xf32>) {
+  // expected-error @+1 {{expects seeds and a positive chunk, or neither}}
+  %y = plan.scan addf %x along 0 seeds %x : tensor<?xf32> : tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xi32>, %k: index) {
+  // expected-error @+1 {{expects runs of a positive width, or none and a width of 1}}
+  %y = plan.merge %k of %x along 0 width 16 : tensor<4xi32> -> tensor<?xi64>
+  return
+}

@@ -56,11 +56,15 @@ func.func @main(%i: !hs.tensor<[n], i64>) -> !hs.tensor<[n], f32> {
 
 // -----
 
-// A serial op reads and writes memory, in a kernel of its own.
+// A serial op reads and writes memory, in a kernel of its own. A GPU scans in chunks, on two levels.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.+]] = plan.launch @map_0 sizes [n](%arg0)
-// CHECK-NEXT: %[[B:.+]] = plan.launch @scan_1 sizes [n](%[[A]])
-// CHECK-NEXT: plan.launch @map_2 sizes [n](%[[B]])
+// CHECK-NEXT: %[[T:.+]] = plan.launch @chunk_totals_1 {{.*}}(%[[A]])
+// CHECK-NEXT: %[[U:.+]] = plan.launch @chunk_totals_{{.*}}(%[[T]])
+// CHECK-NEXT: %[[V:.+]] = plan.launch @scan_{{.*}}(%[[U]])
+// CHECK-NEXT: %[[W:.+]] = plan.launch @scan_{{.*}}(%[[T]], %[[V]])
+// CHECK-NEXT: %[[B:.+]] = plan.launch @scan_{{.*}}(%[[A]], %[[W]])
+// CHECK-NEXT: plan.launch @map_{{.}} sizes [n](%[[B]])
 func.func @main(%x: !hs.tensor<[n], f16>) -> !hs.tensor<[n], f16> {
   %y = hs.scan sum %x along 0 : !hs.tensor<[n], f16>
   return %y : !hs.tensor<[n], f16>
