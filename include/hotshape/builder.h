@@ -2,6 +2,7 @@
 
 #include "hotshape/program.h"
 
+#include <functional>
 #include <variant>
 
 namespace hotshape {
@@ -34,11 +35,12 @@ public:
 
 private:
   friend class BuilderState;
-  Value(std::shared_ptr<BuilderState> state, void *value)
-      : state_(std::move(state)), value_(value) {}
+  Value(std::shared_ptr<BuilderState> state, void *value, size_t body)
+      : state_(std::move(state)), value_(value), body_(body) {}
 
   std::shared_ptr<BuilderState> state_;
   void *value_;
+  size_t body_;
 };
 
 /// A program's main module, or a submodule. Copies name the same module. A call that throws adds
@@ -64,6 +66,14 @@ public:
   /// `LoadOptions::outputs`.
   Value op(const std::string &name, const std::vector<Value> &operands,
            const std::vector<Attribute> &attributes = {}) const;
+
+  using Step = std::function<std::vector<Value>(const std::vector<Value> &)>;
+  /// Adds an `hs.loop` along the first axis of `stacks`. `step` is called once, to build the body
+  /// with this module. It takes the carried values and then a row of each stack, and gives the next
+  /// carried values and then any outputs. The results are the last carried values, and then each
+  /// output stacked. The body's values end with it.
+  std::vector<Value> loop(const std::vector<Value> &carried, const std::vector<Value> &stacks,
+                          const Step &step) const;
 
   /// Runs the first submodule whose inputs fit. `shapes` has one entry for each of their outputs.
   /// The result is a tuple, for `get_tuple_elem`.

@@ -6,7 +6,11 @@
 #include "jit/program/Ports.h"
 #include "jit/program/ProgramIr.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringSet.h"
+
+#include <deque>
+#include <set>
 
 namespace hotshape {
 
@@ -19,7 +23,15 @@ public:
     std::vector<NamedValue> outputs;
     std::map<std::string, DimensionRange> ranges;
 
-    mlir::OpBuilder atEnd() { return mlir::OpBuilder::atBlockTerminator(&op.front()); }
+    /// The bodies of the loops that are being built, the innermost last.
+    std::vector<mlir::Block *> bodies;
+    /// Its values carry this number. 0 stands for the function's own block.
+    size_t openBody = 0;
+
+    mlir::OpBuilder atEnd() {
+      return bodies.empty() ? mlir::OpBuilder::atBlockTerminator(&op.front())
+                            : mlir::OpBuilder::atBlockEnd(bodies.back());
+    }
   };
 
   size_t addFunction(const std::string &name) {
@@ -42,20 +54,46 @@ public:
     return functions_[index];
   }
 
-  Value wrap(mlir::Value value) { return {shared_from_this(), value.getAsOpaquePointer()}; }
+  Value wrap(mlir::Value value, size_t body) {
+    return {shared_from_this(), value.getAsOpaquePointer(), body};
+  }
+
+  std::vector<Value> wrap(mlir::ValueRange values, size_t body) {
+    std::vector<Value> wrapped;
+    for (mlir::Value value : values)
+      wrapped.push_back(wrap(value, body));
+    return wrapped;
+  }
+
+  /// Returns what the body yields.
+  llvm::SmallVector<mlir::Value> buildBody(Function &function, mlir::Block &body,
+                                           const Module::Step &step) {
+    size_t number = ++bodyCount_, outer = std::exchange(function.openBody, number);
+    function.bodies.push_back(&body);
+    openBodies_.insert(number);
+    llvm::scope_exit close([&] {
+      openBodies_.erase(number);
+      function.bodies.pop_back();
+      function.openBody = outer;
+    });
+    std::vector<Value> results = step(wrap(body.getArguments(), number));
+    llvm::for_each(results, tensorTypeOf);
+    return unwrap(results, function);
+  }
 
   /// Throws unless the values belong to the function.
   llvm::SmallVector<mlir::Value> unwrap(llvm::ArrayRef<Value> values, Function &user) const {
     return llvm::map_to_vector(values, [&](const Value &value) {
       auto inner = mlir::Value::getFromOpaquePointer(value.value_);
-      if (value.state_.get() != this || inner.getParentBlock() != &user.op.front())
+      value.state_->checkAlive(value);
+      if (value.state_.get() != this || !user.op.getBody().isAncestor(inner.getParentRegion()))
         throw Error("the module '" + user.op.getName().str() + "' is given a value of another");
       return inner;
     });
   }
 
   static hs::TensorType tensorTypeOf(const Value &value) {
-    value.state_->checkUnspent();
+    value.state_->checkAlive(value);
     mlir::Type type = mlir::Value::getFromOpaquePointer(value.value_).getType();
     if (!mlir::isa<hs::TensorType>(type))
       throw Error("a tensor is needed, but this is a tuple; pick from it with get_tuple_elem");
@@ -64,6 +102,8 @@ public:
 
   Program finish() {
     checkUnspent();
+    if (openBodies_.size() > 1)
+      throw Error("a program cannot be built inside the body of a loop");
     // The work is done on a copy, so that the caller can carry on after a failed check.
     mlir::IRMapping copies;
     mlir::OwningOpRef program(mlir::cast<mlir::ModuleOp>((*module_)->clone(copies)));
@@ -80,6 +120,12 @@ private:
   void checkUnspent() const {
     if (!module_)
       throw Error("this builder has already built its program");
+  }
+
+  void checkAlive(const Value &value) const {
+    checkUnspent();
+    if (!openBodies_.contains(value.body_))
+      throw Error("a value of a loop's body is used after that body has ended");
   }
 
   static void writePorts(const Function &function, mlir::func::FuncOp copy,
@@ -99,7 +145,9 @@ private:
   std::unique_ptr<mlir::MLIRContext> context_ = ProgramIr::makeContext();
   mlir::OwningOpRef<mlir::ModuleOp> module_ =
       mlir::ModuleOp::create(mlir::UnknownLoc::get(context_.get()));
-  std::vector<Function> functions_;
+  std::deque<Function> functions_;
+  std::set<size_t> openBodies_ = {0};
+  size_t bodyCount_ = 0;
   llvm::StringSet<> names_;
 };
 
@@ -122,12 +170,14 @@ Value Module::input(const std::string &name, ElementType type,
   mlir::Block &body = function.op.front();
   mlir::Value input = body.addArgument(tensor, function.op.getLoc());
   function.op.setFunctionType(function.atEnd().getFunctionType(body.getArgumentTypes(), {}));
-  return state_->wrap(input);
+  return state_->wrap(input, 0);
 }
 
 void Module::output(const std::string &name, const Value &value) const {
   BuilderState::Function &function = state_->function(index_);
   BuilderState::tensorTypeOf(value);
+  if (function.openBody != 0)
+    throw Error("the output '" + name + "' cannot be added inside the body of a loop");
   function.outputs.emplace_back(name, state_->unwrap(value, function).front());
 }
 
@@ -141,22 +191,39 @@ void Module::require(const std::string &condition, const std::string &message) c
 }
 
 Value Module::literal(const Tensor &tensor) const {
-  mlir::OpBuilder builder = state_->function(index_).atEnd();
-  return state_->wrap(hs::createLiteral(builder, builder.getUnknownLoc(), tensor));
+  BuilderState::Function &function = state_->function(index_);
+  mlir::OpBuilder builder = function.atEnd();
+  return state_->wrap(hs::createLiteral(builder, builder.getUnknownLoc(), tensor),
+                      function.openBody);
 }
 
 Value Module::op(const std::string &name, const std::vector<Value> &operands,
                  const std::vector<Attribute> &attributes) const {
   BuilderState::Function &function = state_->function(index_);
   mlir::OpBuilder builder = function.atEnd();
-  return state_->wrap(
-      createOpByName(builder, name, state_->unwrap(operands, function), attributes));
+  return state_->wrap(createOpByName(builder, name, state_->unwrap(operands, function), attributes),
+                      function.openBody);
+}
+
+std::vector<Value> Module::loop(const std::vector<Value> &carried, const std::vector<Value> &stacks,
+                                const Step &step) const {
+  BuilderState::Function &function = state_->function(index_);
+  llvm::for_each(llvm::concat<const Value>(carried, stacks), BuilderState::tensorTypeOf);
+  mlir::OpBuilder builder = function.atEnd();
+  mlir::ValueRange results =
+      hs::createLoop(builder, builder.getUnknownLoc(), state_->unwrap(carried, function),
+                     state_->unwrap(stacks, function), [&](mlir::ValueRange) {
+                       return state_->buildBody(function, *builder.getInsertionBlock(), step);
+                     });
+  return state_->wrap(results, function.openBody);
 }
 
 Value Module::selectModule(const std::vector<Module> &submodules, const std::vector<Value> &inputs,
                            const std::vector<std::vector<Size>> &shapes) const {
   BuilderState::Function &function = state_->function(index_);
   mlir::OpBuilder builder = function.atEnd();
+  if (function.openBody != 0)
+    throw Error("hs.select_module cannot stand inside the body of a loop");
   if (submodules.empty())
     throw Error("hs.select_module needs a submodule");
   llvm::SmallVector<mlir::Attribute> callees;
@@ -178,7 +245,9 @@ Value Module::selectModule(const std::vector<Module> &submodules, const std::vec
   }
   return state_->wrap(
       hs::SelectModuleOp::create(builder, builder.getUnknownLoc(), builder.getTupleType(types),
-                                 builder.getArrayAttr(callees), state_->unwrap(inputs, function)));
+                                 builder.getArrayAttr(callees), state_->unwrap(inputs, function))
+          .getResult(),
+      0);
 }
 
 ProgramBuilder::ProgramBuilder() : Module(std::make_shared<BuilderState>(), 0) {

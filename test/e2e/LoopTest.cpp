@@ -23,6 +23,27 @@ TEST(Loops, CarryValuesAndStackOutputs) {
   check.at({{"t", 0}, {"n", 3}}).at({{"t", 2}, {"n", 0}}).at({{"t", 6}, {"n", 37}});
 }
 
+TEST(Loops, TheBuilderMakesThem) {
+  ProgramBuilder b;
+  Value first = b.input("first", F32, {"n"}), x = b.input("x", F32, {"t", "n"});
+  Value two = scalar(b, F32, 2);
+  std::optional<Value> inner;
+  auto results = b.loop({first}, {x}, [&](const std::vector<Value> &given) {
+    inner = b.op("add", {b.op("mul", {given[0], two}), given[1]});
+    return std::vector{*inner, given[0]};
+  });
+  EXPECT_THAT([&] { b.op("neg", {*inner}); }, failsWith("after that body has ended"));
+  auto changesType = [&](const std::vector<Value> &given) {
+    inner = convert(b, given[0], F16);
+    return std::vector{*inner};
+  };
+  EXPECT_THAT([&] { b.loop({first}, {x}, changesType); }, failsWith("hs.loop"));
+  EXPECT_THAT([&] { inner->shape(); }, failsWith("after that body has ended"));
+  b.output("last", results.at(0));
+  b.output("earlier", results.at(1));
+  Check(b).on({f32({1}, {1}), f32({2, 1}, {10, 100})}, {f32({1}, {124}), f32({2, 1}, {1, 12})});
+}
+
 TEST(Loops, UseWeightsAndValuesFromOutside) {
   Check(R"(
     !state = !hs.tensor<[b, 16], f16>
