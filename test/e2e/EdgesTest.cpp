@@ -37,6 +37,26 @@ TEST(Edges, TiesGoToTheFirstOrLastAndNanWins) {
       .refuses({Tensor(F32, {0})}, "hs.argm");
 }
 
+TEST(Edges, TiesAndNanHoldDownLongColumns) {
+  constexpr int64_t kRows = 9001;
+  for (ElementType type : {F16, F32}) {
+    ProgramBuilder b;
+    Value x = b.input("x", type, {"n", 2});
+    b.output("first", b.op("argmax", {x}, {{"along", 0}}));
+    b.output("last", b.op("argmax", {x}, {{"along", 0}, {"select_last_index", true}}));
+    b.output("least", b.op("argmin", {x}, {{"along", 0}}));
+    b.output("max", reduce(b, "max", x, {0}));
+    Tensor columns = filled(type, {kRows, 2}, 1);
+    for (int64_t row : {65, 4100, 8999}) {
+      columns.set(2 * row, 4);
+      columns.set(2 * row + 1, kNan);
+    }
+    columns.set(2 * 3 + 1, kInf);
+    Check(b).on({columns}, {i64({1, 2}, {65, 65}), i64({1, 2}, {8999, 8999}), i64({1, 2}, {0, 65}),
+                            tensor(type, {1, 2}, {4, kNan})});
+  }
+}
+
 TEST(Edges, MinimaAndMaximaPropagateNan) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {1, 1, "n"});
@@ -68,8 +88,14 @@ TEST(Edges, NarrowFloatsAccumulateInF32) {
     Value x = b.input("x", type, {1, "n"});
     b.output("sum", reduce(b, "sum", x, {1}));
     b.output("dot", b.op("dot", {x, transpose(b, x, {1, 0})}));
+    Value totals = b.op("scan", {x}, {{"kind", "sum"}, {"along", 1}});
+    b.output("scan", reduce(b, "max", totals, {1}));
+    // Its running product leaves the range of f16 on the way.
+    b.output("prod", reduce(b, "prod", b.input("factors", type, {1, 4}), {1}));
     Tensor total = tensor(type, {1, 1}, {8192});
-    Check(b).within(0).on({filled(type, {1, 8192}, 1)}, {total, total});
+    Check(b).within(0).on(
+        {filled(type, {1, 8192}, 1), tensor(type, {1, 4}, {0x1p15, 0x1p15, 0x1p-8, 0x1p-9})},
+        {total, total, total, total});
   }
 }
 
@@ -185,6 +211,21 @@ TEST(Edges, EmptyTensorsHaveTheRightShapes) {
   Check(oneOp("tanh", F32, {{0, 3}})).at();
 }
 
+TEST(Edges, EveryFamilyTakesAnEmptyAxis) {
+  ProgramBuilder b;
+  Value x = b.input("x", F32, {"n", 2, "t"}), turned = transpose(b, x, {1, 2, 0});
+  b.output("convolution", b.op("convolution", {x, weights(b, F32, {3, 2, 3})}, {{"pads", {2, 2}}}));
+  b.output("pool", b.op("pool", {x}, {{"kind", "max"}, {"window", {2}}}));
+  b.output("sum", reduce(b, "sum", x, {2}));
+  b.output("softmax", b.op("softmax", {x}, {{"along", 2}}));
+  b.output("norm", b.op("normalize", {x}, {{"kind", "layer"}, {"over", {2}}, {"epsilon", 1e-5}}));
+  b.output("argmax", b.op("argmax", {x}, {{"along", 1}}));
+  b.output("attention", b.op("attention", {turned, turned, turned}, {{"scale", 1}}));
+  b.output("concat", b.op("concat", {x, x}, {{"along", 2}}));
+  b.output("gather", b.op("gather", {x, b.literal(i64({1}, {1}))}, {{"along", 1}}));
+  Check(b).at({{"n", 0}, {"t", 4}}).at({{"n", 2}, {"t", 0}});
+}
+
 TEST(Edges, InputsAreReadByLogicalIndex) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"m", "n"});
@@ -229,12 +270,15 @@ TEST(Edges, PaddingMayDifferAtTheTwoEnds) {
 
 TEST(Edges, OutputsAreOverwrittenAndGapsAreNot) {
   Tensor lhs = f32({2, 1}, {1, 2}), rhs = f32({1, 2}, {3, 4});
-  for (const CompileOptions &options : optionsForTargets()) {
-    Tensor memory = f32({2, 3}, {kNan, kNan, 7, kNan, kNan, 7});
-    std::vector<TensorView> inputs = {lhs, rhs}, outputs = {{memory.data(), F32, {2, 2}, {3, 1}}};
-    Model::compile(oneOp("dot", F32, {{2, 1}, {1, 2}}), options).run(inputs, outputs);
-    EXPECT_THAT(memory.toValues(), testing::ElementsAre(3, 4, 7, 6, 8, 7)) << options.target;
-  }
+  for (const CompileOptions &options : optionsForTargets())
+    for (Tier tier : {Tier::Generic, Tier::Specialised}) {
+      Tensor memory = f32({2, 3}, {kNan, kNan, 7, kNan, kNan, 7});
+      std::vector<TensorView> inputs = {lhs, rhs}, outputs = {{memory.data(), F32, {2, 2}, {3, 1}}};
+      Model model = Model::compile(oneOp("dot", F32, {{"m", 1}, {1, "n"}}), options);
+      model.pin(tier);
+      model.run(inputs, outputs);
+      EXPECT_THAT(memory.toValues(), testing::ElementsAre(3, 4, 7, 6, 8, 7)) << options.target;
+    }
 }
 
 TEST(Edges, ABadIndexNamesItsOp) {
@@ -263,6 +307,20 @@ TEST(Edges, IntegersNeverTrap) {
                f32({4}, {kNan, 1e20, -kInf, -2.9})},
               {tensor(I32, {4}, {0, kLeast, -3, -3}), tensor(I32, {4}, {0, 0, -1, 1}),
                tensor(I32, {4}, {0, 0, 1, -1}), tensor(I32, {4}, {0, -kLeast - 1, kLeast, -2})});
+}
+
+TEST(Edges, IntegersOfOtherWidthsNeverTrap) {
+  for (auto [type, least] : {std::pair(I8, -0x1p7), {I16, -0x1p15}, {I64, -0x1p63}}) {
+    ProgramBuilder b;
+    Value lhs = b.input("a", type, {"n"}), rhs = b.input("b", type, {"n"});
+    for (const char *op : {"div", "rem", "mod"})
+      b.output(op, b.op(op, {lhs, rhs}));
+    b.output("cast", convert(b, b.input("x", F32, {"n"}), type));
+    Tensor zeros = filled(type, {2}, 0), edge = tensor(type, {2}, {0, least});
+    Check(b).on(
+        {tensor(type, {2}, {7, least}), tensor(type, {2}, {0, -1}), f32({2}, {kNan, -kInf})},
+        {edge, zeros, zeros, edge});
+  }
 }
 
 TEST(Edges, WrongShapesNameTheInput) {
