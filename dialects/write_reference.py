@@ -16,6 +16,7 @@ FAMILIES = {
     "ComputeOps.td": "Products, windows and reductions",
     "ViewOps.td": "Views and data movement",
     "ProgramOps.td": "Constants, sizes and control",
+    "DataFlowOps.td": "Sizes and control that depend on data",
     "PlanOps.td": "Ops",
     "TileOps.td": "Ops",
 }

@@ -39,13 +39,14 @@ void checkCount(std::string_view name, int64_t value, int64_t least) {
 const ConverterTable &allConverters() {
   static const ConverterTable kAll = [] {
     ConverterTable table;
-    for (auto family : {activationConverters,   attentionConverters, controlFlowConverters,
-                        elementwiseConverters,  generatorConverters, indexingConverters,
-                        lossConverters,         microsoftConverters, normalizationConverters,
-                        orderingConverters,     packingConverters,   productConverters,
-                        quantizationConverters, recurrentConverters, reductionConverters,
-                        resizeConverters,       samplingConverters,  scatterConverters,
-                        sequenceConverters,     shapeConverters,     signalConverters,
+    for (auto family : {activationConverters,    attentionConverters,   classicalConverters,
+                        controlFlowConverters,   elementwiseConverters, generatorConverters,
+                        indexingConverters,      lossConverters,        microsoftConverters,
+                        normalizationConverters, optimizerConverters,   orderingConverters,
+                        packingConverters,       productConverters,     quantizationConverters,
+                        recurrentConverters,     reductionConverters,   resizeConverters,
+                        samplingConverters,      scatterConverters,     selectionConverters,
+                        sequenceConverters,      shapeConverters,       signalConverters,
                         windowConverters})
       table.merge(family());
     return table;
@@ -146,9 +147,10 @@ const Graph &Call::graph(std::string_view name) const {
   return *attribute->graph;
 }
 
-std::optional<Sizes> Call::sizesFrom(std::string_view attribute, size_t input) const {
+std::optional<Sizes> Call::sizesFrom(std::string_view attribute, size_t input,
+                                     ReadElement read) const {
   if (optional(input))
-    return knownSizes(optional(input), std::string(attribute));
+    return knownSizes(optional(input), std::string(attribute), read);
   if (!has(attribute))
     return std::nullopt;
   Ints values = ints(attribute);

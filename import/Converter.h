@@ -47,7 +47,8 @@ public:
   const Graph &graph(std::string_view name) const;
 
   /// A list that older opsets give as an attribute, and newer ones as an input.
-  std::optional<Sizes> sizesFrom(std::string_view attribute, size_t input) const;
+  std::optional<Sizes> sizesFrom(std::string_view attribute, size_t input,
+                                 ReadElement read = nullptr) const;
   std::optional<Ints> intsFrom(std::string_view attribute, size_t input) const;
 
   /// Converts a subgraph in place, and returns its outputs.
@@ -71,6 +72,7 @@ const ConverterTable &allConverters();
 
 ConverterTable activationConverters();
 ConverterTable attentionConverters();
+ConverterTable classicalConverters();
 ConverterTable controlFlowConverters();
 ConverterTable elementwiseConverters();
 ConverterTable generatorConverters();
@@ -78,6 +80,7 @@ ConverterTable indexingConverters();
 ConverterTable lossConverters();
 ConverterTable microsoftConverters();
 ConverterTable normalizationConverters();
+ConverterTable optimizerConverters();
 ConverterTable orderingConverters();
 ConverterTable packingConverters();
 ConverterTable productConverters();
@@ -87,6 +90,7 @@ ConverterTable reductionConverters();
 ConverterTable resizeConverters();
 ConverterTable samplingConverters();
 ConverterTable scatterConverters();
+ConverterTable selectionConverters();
 ConverterTable sequenceConverters();
 ConverterTable shapeConverters();
 ConverterTable signalConverters();

@@ -55,12 +55,18 @@ public:
       mlir::OwningOpRef<mlir::ModuleOp> module = createModule();
       mlir::func::FuncOp function = hs::getEntry(*module);
       Emitter emitter(context_, function.front(), facts_);
+      emitter.readsInputs = readsInputs_;
       Conversion conversion{model_, reader_, emitter};
       Scope scope(conversion);
       bindInputs(scope, function);
       std::optional<Values> results = scope.convert(outputs_);
       if (takeValues(conversion.neededValues))
         continue;
+      // What stops it may be a size that would be fixed if an input's value were given.
+      if (!results && emitter.hasReadInputs) {
+        readsInputs_ = false;
+        continue;
+      }
       if (emitter.learnedFacts() != facts_ && ++refinements <= kMaxRefinements) {
         facts_ = emitter.learnedFacts();
         continue;
@@ -117,6 +123,8 @@ private:
     for (auto [port, argument] : llvm::zip(ports_, function.getArguments())) {
       emitter.enterNode("input", port.name);
       argument.setLoc(emitter.location());
+      if (options_.values.contains(port.name))
+        emitter.offeredInputs.insert(argument.getArgNumber());
       Sizes shape = port.shape;
       for (SizeExpr &size : shape)
         size = emitter.simplify(size);
@@ -187,6 +195,7 @@ private:
   std::vector<std::string_view> outputs_;
   std::map<std::string, Tensor> taken_;
   SizeFacts facts_;
+  bool readsInputs_ = true;
 };
 
 mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context, const Bytes &bytes,

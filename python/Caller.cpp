@@ -1,5 +1,7 @@
 #include "python/Caller.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
 
 namespace hotshape::python {
@@ -69,6 +71,8 @@ std::shared_ptr<const Caller::Shapes> Caller::shapesFor(const std::vector<Tensor
 }
 
 std::optional<nb::list> Caller::callWithNumpy(const std::vector<nb::handle> &inputs) {
+  if (model_.hasDataDependentShapes())
+    return std::nullopt;
   std::vector<TensorView> views;
   std::vector<std::shared_ptr<void>> owners;
   views.reserve(inputs.size() + outputTypes_.size());
@@ -116,8 +120,17 @@ std::vector<TensorView> Caller::viewsOf(const std::vector<Array> &arrays,
   return views;
 }
 
-std::vector<Shape> Caller::outputShapes(const std::vector<Array> &inputs) const {
-  return model_.outputShapes(model_.dimensionsOf(viewsOf(inputs, model_.inputs())));
+void Caller::runInto(const std::vector<Array> &inputs, const nb::callable &place,
+                     uintptr_t stream) const {
+  std::vector<TensorView> sources = viewsOf(inputs, model_.inputs());
+  std::vector<Array> outputs;
+  auto ask = [&](const std::vector<Shape> &shapes) {
+    nb::gil_scoped_acquire held;
+    outputs = nb::cast<std::vector<Array>>(place(shapes));
+    return viewsOf(outputs, model_.outputs());
+  };
+  nb::gil_scoped_release released;
+  model_.enqueueInto(sources, ask, Stream(reinterpret_cast<void *>(stream))).wait();
 }
 
 std::vector<KernelTime> Caller::profile(const std::vector<Array> &inputs, int repeats) const {

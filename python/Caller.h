@@ -16,10 +16,11 @@ public:
   /// Nothing, and no call, unless every input is an aligned NumPy array of the right type.
   std::optional<nb::list> callWithNumpy(const std::vector<nb::handle> &inputs);
 
-  std::vector<Shape> outputShapes(const std::vector<Array> &inputs) const;
   std::vector<KernelTime> profile(const std::vector<Array> &inputs, int repeats) const;
   Call enqueue(const std::vector<Array> &inputs, const std::vector<Array> &outputs,
                uintptr_t stream) const;
+  /// `place` takes the outputs' shapes and gives their arrays. Returns when they are written.
+  void runInto(const std::vector<Array> &inputs, const nb::callable &place, uintptr_t stream) const;
 
 private:
   /// The output shapes that follow from some input shapes.

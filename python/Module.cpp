@@ -279,7 +279,7 @@ void bindModel(nb::module_ &module) {
            [](const Caller &caller, const nb::tuple &byPosition, const nb::dict &byName) {
              return toList(caller.orderInputs(byPosition, byName));
            })
-      .def("_shapes_from_inputs", &Caller::outputShapes)
+      .def("_run_into", &Caller::runInto)
       .def("_shapes_from_sizes",
            [](const Caller &caller, const DimensionSizes &sizes) {
              return caller.model().outputShapes(sizes);

@@ -1,6 +1,7 @@
 #include "reference/Evaluator.h"
 
 #include "dialects/hs/Checks.h"
+#include "dialects/hs/DataFlowOps.h"
 #include "dialects/hs/Program.h"
 #include "reference/Rules.h"
 
@@ -34,8 +35,7 @@ class Interpreter {
 public:
   explicit Interpreter(const Observer &observer) : observer_(observer) {}
 
-  std::vector<Tensor> run(func::FuncOp function, std::vector<Tensor> arguments,
-                          const SizeValues &sizes) {
+  std::vector<Tensor> run(func::FuncOp function, std::vector<Tensor> arguments, SizeValues sizes) {
     Values values;
     return run(function.front(), std::move(arguments), values, sizes);
   }
@@ -59,7 +59,7 @@ private:
 
   /// Gives the operands of the terminator.
   std::vector<Tensor> run(Block &block, std::vector<Tensor> arguments, Values &values,
-                          const SizeValues &sizes) {
+                          SizeValues &sizes) {
     for (auto [parameter, argument] : llvm::zip(block.getArguments(), arguments))
       values[parameter] = {std::move(argument)};
     DenseMap<Operation *, SmallVector<Value>> lastUses = findLastUses(block);
@@ -68,20 +68,40 @@ private:
       operands.clear();
       for (Value operand : op.getOperands())
         llvm::append_range(operands, values[operand]);
-      auto loop = dyn_cast<hs::LoopOp>(op);
+      bool isControl = op.getNumRegions() > 0;
       std::vector<Tensor> results =
-          loop ? repeat(loop, operands, values, sizes) : step(&op, operands, sizes);
+          isControl ? control(&op, operands, values, sizes) : step(&op, operands, sizes);
       for (Value value : lastUses.lookup(&op))
         values.erase(value);
       for (OpResult result : op.getResults())
         if (!result.use_empty())
-          values[result] = loop ? std::vector{results[result.getResultNumber()]} : results;
+          values[result] = isControl ? std::vector{results[result.getResultNumber()]} : results;
     }
     return operands;
   }
 
+  std::vector<Tensor> control(Operation *op, std::vector<Tensor> operands, Values &values,
+                              SizeValues &sizes) {
+    if (auto loop = dyn_cast<hs::LoopOp>(op))
+      return repeat(loop, operands, values, sizes);
+    std::vector<hs::SetSymbol> symbols = hs::getSetSymbols(op);
+    auto measure = [&](std::vector<Tensor> results) {
+      for (const auto &[name, result, axis] : symbols)
+        sizes[name] = results[result].shape()[axis];
+      return results;
+    };
+    auto holds = [](const Tensor &condition) { return Tensor::copyOf(condition).get(0) != 0; };
+    if (isa<hs::IfOp>(op))
+      return measure(
+          run(op->getRegion(holds(operands.front()) ? 0 : 1).front(), {}, values, sizes));
+    std::vector<Tensor> carried = measure(std::move(operands));
+    while (holds(carried.front()))
+      carried = measure(run(op->getRegion(0).front(), std::move(carried), values, sizes));
+    return carried;
+  }
+
   std::vector<Tensor> repeat(hs::LoopOp loop, ArrayRef<Tensor> operands, Values &values,
-                             const SizeValues &sizes) {
+                             SizeValues &sizes) {
     size_t carried = loop.getCarried().size();
     std::vector<Tensor> results = operands.take_front(carried);
     for (Value stack : loop.getResults().drop_front(carried))
@@ -101,8 +121,9 @@ private:
     return results;
   }
 
-  std::vector<Tensor> step(Operation *op, const std::vector<Tensor> &operands,
-                           const SizeValues &sizes) {
+  std::vector<Tensor> step(Operation *op, const std::vector<Tensor> &operands, SizeValues &sizes) {
+    if (auto read = dyn_cast<hs::ReadSizeOp>(op))
+      sizes[read.getSymbol().str()] = hs::checkReadSize(operands.front(), hs::describe(op));
     if (auto select = dyn_cast<hs::SelectModuleOp>(op))
       return dispatch(select, operands, sizes);
     if (!isa<hs::TensorOp>(op)) {
@@ -148,8 +169,8 @@ Tensor evaluateOp(Operation *op, std::span<const Tensor> operands, const SizeVal
         .Case<hs::ElementwiseOp, hs::DotOp, hs::ConvolutionOp, hs::PoolOp, hs::AttentionOp,
               hs::ReduceOp, hs::ArgMaxOp, hs::ArgMinOp, hs::SoftmaxOp, hs::NormalizeOp,
               hs::LiteralOp, hs::IotaOp, hs::SizesOp, hs::ShapeOfOp, hs::TransposeOp,
-              hs::BroadcastOp, hs::ReshapeOp, hs::SliceOp, hs::ConcatOp, hs::PadOp, hs::GatherOp,
-              hs::GatherElementsOp, hs::ScanOp, hs::TopKOp, hs::ScatterOp>(
+              hs::BroadcastOp, hs::ReshapeOp, hs::SliceOp, hs::ConcatOp, hs::PadOp, hs::BitcastOp,
+              hs::GatherOp, hs::GatherElementsOp, hs::ScanOp, hs::TopKOp, hs::ScatterOp>(
             [&](auto typed) { return reference::apply(typed, call); })
         .Default([](Operation *other) -> Tensor {
           throw Error(hs::describe(other) + " cannot be evaluated by itself");

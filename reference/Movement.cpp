@@ -147,6 +147,10 @@ Tensor apply(hs::PadOp op, const Call &call) {
   return result;
 }
 
+Tensor apply(hs::BitcastOp, const Call &call) {
+  return Tensor::copyOf({call.operands.front().data(), call.type, call.shape});
+}
+
 Tensor apply(hs::GatherOp op, const Call &call) {
   const Tensor &input = call.operands[0];
   int64_t axis = op.getAxis(), size = input.shape()[axis], run = denseStrides(input.shape())[axis];

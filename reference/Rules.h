@@ -41,6 +41,7 @@ Tensor apply(hs::ReshapeOp op, const Call &call);
 Tensor apply(hs::SliceOp op, const Call &call);
 Tensor apply(hs::ConcatOp op, const Call &call);
 Tensor apply(hs::PadOp op, const Call &call);
+Tensor apply(hs::BitcastOp op, const Call &call);
 Tensor apply(hs::GatherOp op, const Call &call);
 Tensor apply(hs::GatherElementsOp op, const Call &call);
 

@@ -1,5 +1,6 @@
 #include "dialects/hs/Program.h"
 
+#include "dialects/hs/DataFlowOps.h"
 #include "dialects/hs/Rules.h"
 
 #include "mlir/IR/Verifier.h"
@@ -109,6 +110,7 @@ int64_t checkFunction(func::FuncOp function) {
   });
   if (foreign)
     throw Error("holds " + describe(foreign) + ", which is no hs op");
+  checkDataFlow(function);
   return count;
 }
 
@@ -149,6 +151,9 @@ LogicalResult HsDialect::verifyOperationAttribute(Operation *op, NamedAttribute 
       return failure();
     return reportErrors(op, [&] { readSignature(function); });
   }
+  if (isa<func::FuncOp>(op) && attribute.getName() == kDataDimsAttr &&
+      isa<DictionaryAttr>(attribute.getValue()))
+    return success();
   if (attribute.getName() != kVersionAttr || !isa<ModuleOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName().getValue();
   auto version = dyn_cast<IntegerAttr>(attribute.getValue());

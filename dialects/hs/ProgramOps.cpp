@@ -1,5 +1,6 @@
 // The rules, folders and text of constants, shape arithmetic and control.
 #include "dialects/hs/Checks.h"
+#include "dialects/hs/DataFlowOps.h"
 #include "dialects/hs/Rules.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -16,6 +17,7 @@ void HsDialect::registerProgramOps() {
 #define GET_OP_LIST
 #include "dialects/hs/ProgramOps.cpp.inc"
       >();
+  registerDataFlowOps(*this);
 }
 
 namespace {

@@ -1,6 +1,7 @@
 #include "dialects/hs/Rules.h"
 
 #include "dialects/hs/Checks.h"
+#include "dialects/hs/DataFlowOps.h"
 
 using namespace mlir;
 
@@ -65,7 +66,7 @@ void expectGivenSymbols(Operation *op, ArrayRef<SizeExpr> sizes) {
     return;
   for (const SizeExpr &size : sizes)
     for (const std::string &name : size.symbols())
-      if (!givesSymbol(function, name))
+      if (!givesSymbol(function, name) && !isDataDimension(function, name))
         throw Error("uses the symbol '" + name +
                     "', which is not the whole size of any axis of an input");
 }

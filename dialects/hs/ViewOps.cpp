@@ -85,6 +85,20 @@ TensorType PadOp::inferType() {
   return input.withShape(shape);
 }
 
+TensorType BitcastOp::inferType() {
+  TensorType input = getInput().getType(),
+             result = input.withElementType(getType().getElementType());
+  expectDomain(input, ElementDomain::Number);
+  expectDomain(result, ElementDomain::Number);
+  if (byteSize(input.getElement()) != byteSize(result.getElement()))
+    refuse("element types of one width", input.str() + " and " + result.str());
+  return result;
+}
+
+OpFoldResult BitcastOp::fold(FoldAdaptor) {
+  return getInput().getType() == getType() ? OpFoldResult(getInput()) : OpFoldResult();
+}
+
 TensorType GatherOp::inferType() {
   TensorType input = getInput().getType();
   expectIndices(getIndices().getType());

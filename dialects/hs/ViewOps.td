@@ -98,6 +98,17 @@ def Hs_PadOp : Hs_InferredOp<"pad"> {
       "$input `before` $before `after` $after `fill` `(` $fill `)` " # kUnaryTypes;
 }
 
+def Hs_BitcastOp : Hs_TensorOp<"bitcast"> {
+  let summary = "The bits of each element, read as another number type of the same width";
+  let description = [{
+    ```mlir
+    %bits = hs.bitcast %x : !hs.tensor<[n], f32> -> !hs.tensor<[n], i32>
+    ```
+  }];
+  let arguments = (ins Hs_Tensor:$input);
+  let assemblyFormat = "$input " # kUnaryTypes;
+}
+
 def Hs_GatherOp : Hs_InferredOp<"gather"> {
   let summary = "Picks slices along an axis, which the axes of the indices replace";
   let description = [{

@@ -59,6 +59,14 @@ Value cast(Value value, ElementType type) {
                                          hs::toMlirType(emitter.builder().getContext(), type)));
 }
 
+Value bitcast(Value value, ElementType type) {
+  check(byteSize(type) == byteSize(value.type()), "the two types differ in width");
+  if (type == value.type() || (!isFloat(type) && !isFloat(value.type())))
+    return cast(value, type);
+  return value.emitter().create<hs::BitcastOp>(
+      hs::getTensorType(value.ir().getContext(), value.shape(), type), value.ir());
+}
+
 Value widen(Value value) {
   return isFloat(value.type()) && byteSize(value.type()) < 4 ? cast(value, ElementType::F32)
                                                              : value;

@@ -34,6 +34,8 @@ private:
 
 Value apply(Kind kind, std::initializer_list<Operand> operands);
 Value cast(Value value, ElementType type);
+/// The same bits, as a type of the same width.
+Value bitcast(Value value, ElementType type);
 /// f16 and bf16 become f32, so that a formula of several ops rounds once.
 Value widen(Value value);
 /// As `widen`, and integers become f64.

@@ -88,9 +88,16 @@ Sizes Value::sizes(int64_t begin, int64_t end) const {
   return tensorType().getShape().slice(begin, end - begin).vec();
 }
 
+llvm::SmallVector<mlir::Value> unwrap(const Values &values) {
+  return llvm::map_to_vector<6>(values, [](Value value) {
+    value.tensorType();
+    return value.ir();
+  });
+}
+
 Emitter::Emitter(mlir::MLIRContext &context, mlir::Block &block, SizeFacts facts)
-    : builder_(&block, block.end()), location_(mlir::UnknownLoc::get(&context)), known_(facts),
-      learned_(std::move(facts)) {}
+    : function_(block.getParentOp()), builder_(&block, block.end()),
+      location_(mlir::UnknownLoc::get(&context)), known_(facts), learned_(std::move(facts)) {}
 
 void Emitter::enterNode(llvm::StringRef op, llvm::StringRef name) {
   location_ = mlir::NameLoc::get(builder_.getStringAttr(name));
@@ -111,7 +118,7 @@ Value Emitter::adopt(mlir::Value ir) {
 
 mlir::Value Emitter::foldConstant(mlir::Value ir) {
   mlir::Operation *op = ir.getDefiningOp();
-  if (!op || mlir::isa<hs::LiteralOp, hs::SizesOp, hs::LoopOp>(op) ||
+  if (!op || mlir::isa<hs::LiteralOp, hs::SizesOp>(op) || op->getNumRegions() > 0 ||
       !hasAtMost(ir, hs::kMaxKnownSizes))
     return ir;
   std::vector<Tensor> operands;
@@ -132,8 +139,8 @@ mlir::Value Emitter::foldConstant(mlir::Value ir) {
 Value Emitter::literal(const Tensor &tensor) {
   // An initializer that a loop's body is the first to read may be read again after the loop.
   mlir::OpBuilder outside = builder_;
-  while (auto loop = mlir::dyn_cast_or_null<hs::LoopOp>(outside.getInsertionBlock()->getParentOp()))
-    outside.setInsertionPoint(loop);
+  while (outside.getInsertionBlock()->getParentOp() != function_)
+    outside.setInsertionPoint(outside.getInsertionBlock()->getParentOp());
   return adopt(hs::createLiteral(outside, location_, tensor));
 }
 
@@ -155,18 +162,6 @@ Value Emitter::iota(const SizeExpr &length, ElementType type) {
 
 Values Emitter::loop(const Values &carried, const Values &stacks,
                      llvm::function_ref<Values(const Values &)> step) {
-  auto unwrap = [](const Values &values) {
-    return llvm::map_to_vector<6>(values, [](Value value) {
-      value.tensorType();
-      return value.ir();
-    });
-  };
-  auto wrap = [&](mlir::ValueRange range) {
-    Values values;
-    for (mlir::Value ir : range)
-      values.emplace_back(*this, ir);
-    return values;
-  };
   // The body may run no step, so what it requires must be required again afterwards.
   llvm::SaveAndRestore requirements(required_);
   // A body that fails is erased, and what is known of its values must go with it.
@@ -226,7 +221,7 @@ void Emitter::requireAtMost(const SizeExpr &lhs, const SizeExpr &rhs, const llvm
 void Emitter::learnRange(const SizeCondition &condition) {
   auto narrow = [&](const SizeExpr &size, const SizeRange &bounds) {
     std::optional<std::string_view> name = size.asSymbol();
-    if (!name)
+    if (!name || branches_.size() > 1 || dataSymbols_.contains(std::string(*name)))
       return;
     SizeRange &range = learned_.ranges[std::string(*name)];
     SizeRange both{std::max(range.min, bounds.min), std::min(range.max, bounds.max)};
@@ -254,7 +249,7 @@ SizeExpr Emitter::unify(const SizeExpr &lhs, const SizeExpr &rhs) {
     require({complex, Relation::Equal, simple},
             "the sizes " + lhs.str() + " and " + rhs.str() + " must be equal");
   }
-  learned_.simpler.emplace(complex, simple);
+  learned_.simpler[branches_.back()].emplace(complex, simple);
   return simple;
 }
 
@@ -267,9 +262,11 @@ SizeExpr Emitter::broadcastSize(const SizeExpr &lhs, const SizeExpr &rhs) {
   if (SizeExpr plain = withoutClamps(lhs); speculation == 0 && plain == withoutClamps(rhs))
     return unify(lhs, rhs);
   SizeExpr general = hs::broadcastShapes({lhs}, {rhs}).front();
-  auto found = known_.simpler.find(general);
-  if (found != known_.simpler.end() && (found->second == lhs || found->second == rhs))
-    return found->second;
+  for (const std::string &branch : branches_)
+    if (auto facts = known_.simpler.find(branch); facts != known_.simpler.end())
+      if (auto found = facts->second.find(general);
+          found != facts->second.end() && (found->second == lhs || found->second == rhs))
+        return found->second;
   return general;
 }
 

@@ -5,6 +5,8 @@
 #include "hotshape/error.h"
 #include "import/emit/Fractions.h"
 
+#include "mlir/IR/OwningOpRef.h"
+
 #include <set>
 
 namespace hotshape::onnx {
@@ -59,12 +61,15 @@ private:
 
 using Values = std::vector<Value>;
 
+/// Throws unless all are tensors.
+llvm::SmallVector<mlir::Value> unwrap(const Values &values);
+
 /// What every legal call satisfies. A late op often shows what would have simplified an early one,
 /// so the model is converted again as long as this grows.
 struct SizeFacts {
   SizeRanges ranges;
-  /// A simpler form of each of these sizes.
-  std::map<SizeExpr, SizeExpr> simpler;
+  /// A simpler form of each of these sizes, by the branch in which it holds. "" is everywhere.
+  std::map<std::string, std::map<SizeExpr, SizeExpr>> simpler;
 
   bool operator==(const SizeFacts &) const = default;
 };
@@ -100,6 +105,22 @@ public:
   /// Throws if the value is no sequence.
   Values itemsOf(Value sequence);
 
+  using Body = llvm::function_ref<Values(const Values &)>;
+  /// Whether the call can wait for data here, as reading, `branch` and `repeatWhile` need.
+  bool canWait() const;
+  /// A symbol for an integer scalar. A negative one fails the call.
+  SizeExpr readSize(Value scalar);
+  /// The symbol, if this scalar has been read.
+  std::optional<SizeExpr> findReadSize(Value scalar) const;
+  bool isInLoop() const;
+  /// An `hs.if`. `side` builds the branch for a value of the condition.
+  Values branch(Value condition, llvm::function_ref<Values(bool)> side);
+  /// An `hs.while`, whose first carried value is its condition. `step` is as for `loop`, but may
+  /// change the carried sizes, and may be called more than once.
+  Values repeatWhile(Values carried, Body step);
+  /// Takes back an op whose results have no uses.
+  void discard(mlir::Operation *op);
+
   SizeExpr simplify(const SizeExpr &size) const;
   bool provesAtMost(const SizeExpr &lhs, const SizeExpr &rhs) const;
   /// Refuses calls that break the condition, or throws if all would.
@@ -114,11 +135,24 @@ public:
 
   /// While above 0, ops may belong to a branch that is not taken, so nothing can be required.
   int speculation = 0;
+  /// The positions of the inputs whose values are on offer at load.
+  std::set<unsigned> offeredInputs;
+  /// Whether others that decide a shape or a branch are read at call time, and whether one was.
+  bool readsInputs = true, hasReadInputs = false;
+  /// Tells the nodes that draw random numbers apart.
+  int64_t randomStreams = 0;
 
 private:
   mlir::Value foldConstant(mlir::Value ir);
   void learnRange(const SizeCondition &condition);
+  Values wrap(mlir::ValueRange range);
+  SizeExpr addDataSymbol(mlir::Location node);
+  llvm::SmallVector<mlir::Value> fillRegion(mlir::Region &region, mlir::TypeRange arguments,
+                                            Body body);
+  /// Gives a symbol to each size that is seen to vary, and says whether there was one.
+  bool generalize(mlir::Type &carried, mlir::Value initial, mlir::Value next);
 
+  mlir::Operation *function_;
   mlir::OpBuilder builder_;
   mlir::Location location_;
   std::string node_;
@@ -126,6 +160,15 @@ private:
   std::set<SizeCondition> required_;
   FractionTracker fractions_;
   int64_t opCount_ = 0;
+  /// Each with its number, in the order of creation.
+  std::map<std::string, size_t> dataSymbols_;
+  /// By how the scalar is computed, so that two nodes with one bound agree in size.
+  std::map<std::vector<const void *>, SizeExpr> read_;
+  /// The keys of `SizeFacts::simpler` that apply here, the innermost last.
+  std::vector<std::string> branches_ = {""};
+  int64_t regionCount_ = 0;
+  /// Kept, so that no new value has the address of one that `fractions_` knows.
+  std::vector<mlir::OwningOpRef<mlir::Operation *>> discarded_;
 };
 
 } // namespace hotshape::onnx

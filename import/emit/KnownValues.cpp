@@ -1,6 +1,7 @@
 #include "import/emit/KnownValues.h"
 
 #include "dialects/hs/Constants.h"
+#include "import/emit/Algebra.h"
 
 namespace hotshape::onnx {
 namespace {
@@ -33,6 +34,16 @@ std::optional<Tensor> shortConstantOf(Value value) {
   return provablyAtMost(value.count(), kMaxListLength) ? constantOf(value) : std::nullopt;
 }
 
+Sizes sizesAtLoad(Value value, const std::string &role) {
+  check(!isFloat(value.type()), "its " + role + " must be integers");
+  std::optional<Sizes> sizes = sizesOf(value);
+  if (!sizes)
+    refuse(value, role);
+  for (SizeExpr &size : *sizes)
+    size = value.emitter().simplify(size);
+  return *sizes;
+}
+
 } // namespace
 
 std::optional<Tensor> constantOf(Value value) {
@@ -63,9 +74,10 @@ std::vector<unsigned> findDecidingInputs(Value value) {
     mlir::Value tensor = reached[next];
     if (tensor.getDefiningOp<hs::LiteralOp>())
       continue;
-    if (tensor.getDefiningOp<hs::LoopOp>() ||
-        (!tensor.getDefiningOp() &&
-         mlir::isa_and_nonnull<hs::LoopOp>(tensor.getParentBlock()->getParentOp())))
+    // What a loop or a branch gives or takes is data.
+    if (mlir::Operation *op = tensor.getDefiningOp();
+        op ? op->getNumRegions() > 0
+           : mlir::isa<hs::HsDialect>(tensor.getParentBlock()->getParentOp()->getDialect()))
       return {};
     if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor)) {
       // A list of integers whose length the model leaves open is taken to be a shape.
@@ -84,14 +96,56 @@ std::vector<unsigned> findDecidingInputs(Value value) {
   return inputs;
 }
 
-Sizes knownSizes(Value value, const std::string &role) {
-  check(!isFloat(value.type()), "its " + role + " must be integers");
-  std::optional<Sizes> sizes = sizesOf(value);
-  if (!sizes)
-    refuse(value, role);
-  for (SizeExpr &size : *sizes)
-    size = value.emitter().simplify(size);
-  return *sizes;
+bool isReadAtCall(Value value) {
+  Emitter &emitter = value.emitter();
+  if (!emitter.canWait() || !isSmall(value.ir()) || sizesOf(value) || constantOf(value))
+    return false;
+  std::vector<unsigned> inputs = findDecidingInputs(value);
+  if (inputs.empty())
+    return true;
+  auto isOffered = [&](unsigned input) { return emitter.offeredInputs.contains(input); };
+  bool reads = emitter.readsInputs && !llvm::all_of(inputs, isOffered);
+  emitter.hasReadInputs |= reads;
+  return reads;
+}
+
+Values elementsOf(Value list) {
+  Emitter &emitter = list.emitter();
+  Values elements;
+  auto joined = list.ir().getDefiningOp<hs::ConcatOp>();
+  if (joined && list.rank() == 1 && joined.getInputs().size() > 1 && list.count() != 1) {
+    for (mlir::Value part : joined.getInputs())
+      if (Value own(emitter, part); own.count() != list.count() && own.count() != 0)
+        llvm::append_range(elements, elementsOf(own));
+    if (std::ssize(elements) == list.count())
+      return elements;
+    elements.clear();
+  }
+  std::optional<Sizes> known = sizesOf(list);
+  Value flat = reshape(list, {list.count()});
+  for (int64_t index : llvm::seq(flat.fixedSize(0))) {
+    Value element = known ? emitter.size((*known)[index])
+                          : cast(flat.size(0) == 1 ? reshape(list, {}) : pick(flat, 0, index),
+                                 ElementType::I64);
+    std::optional<SizeExpr> read = emitter.findReadSize(element);
+    elements.push_back(read ? emitter.size(*read) : element);
+  }
+  return elements;
+}
+
+SizeExpr readSigned(size_t, Value element) {
+  SizeExpr above = element.emitter().readSize(maximum(element, 0));
+  return above - element.emitter().readSize(maximum(-element, 0));
+}
+
+Sizes knownSizes(Value value, const std::string &role, ReadElement read) {
+  if (isFloat(value.type()) || !isReadAtCall(value))
+    return sizesAtLoad(value, role);
+  Sizes sizes;
+  for (Value element : elementsOf(value))
+    sizes.push_back(read && !sizesOf(element) ? read(sizes.size(), element)
+                                              : value.emitter().readSize(element));
+  return sizes;
 }
 
 SizeExpr knownSize(Value value, const std::string &role) {
@@ -100,7 +154,7 @@ SizeExpr knownSize(Value value, const std::string &role) {
 
 Ints knownInts(Value value, const std::string &role) {
   Ints ints;
-  for (const SizeExpr &size : knownSizes(value, role)) {
+  for (const SizeExpr &size : sizesAtLoad(value, role)) {
     if (!size.isConstant())
       refuse(value, role);
     ints.push_back(size.constantTerm());

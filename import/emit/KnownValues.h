@@ -1,4 +1,4 @@
-// The elements of tensors that decide shapes, axes and branches, which must be known at import.
+// The elements of tensors that decide shapes, axes and branches.
 #pragma once
 
 #include "import/emit/Emitter.h"
@@ -21,8 +21,20 @@ std::optional<Sizes> sizesOf(Value value);
 /// The small inputs on whose elements the value depends, if it depends on no other data.
 std::vector<unsigned> findDecidingInputs(Value value);
 
-/// These throw `NeedsValues`, or an `Error` that speaks of the value as `role`.
-Sizes knownSizes(Value value, const std::string &role);
+/// Whether the elements are data, which a call will read. Those of inputs that are on offer are
+/// not, and neither are any inside a compiled loop.
+bool isReadAtCall(Value value);
+/// The elements of a short list as i64 scalars. Those that are known stay so.
+Values elementsOf(Value list);
+
+/// Reads the element at this index of a list, which is data.
+using ReadElement = llvm::function_ref<SizeExpr(size_t index, Value element)>;
+/// For an element that may be negative.
+SizeExpr readSigned(size_t index, Value element);
+
+/// These throw `NeedsValues`, or an `Error` that speaks of the value as `role`. The first two
+/// also take data, which by default must not be negative.
+Sizes knownSizes(Value value, const std::string &role, ReadElement read = nullptr);
 SizeExpr knownSize(Value value, const std::string &role);
 Ints knownInts(Value value, const std::string &role);
 int64_t knownInt(Value value, const std::string &role);

@@ -75,15 +75,6 @@ Value convertClip(const Call &call) {
   return call.optional(2) ? minimum(x, call.input(2)) : x;
 }
 
-Value convertBitCast(const Call &call) {
-  Value x = call.input(0);
-  ElementType to = call.elementType("to");
-  check(byteSize(to) == byteSize(x.type()), "the two types differ in width");
-  check(to == x.type() || (!isFloat(to) && !isFloat(x.type())),
-        "only casts between integer types are supported");
-  return cast(x, to);
-}
-
 Values convertDropout(const Call &call) {
   Value x = call.input(0);
   if (call.optional(2) && knownInt(call.input(2), "training_mode") != 0)
@@ -103,7 +94,7 @@ const ConverterTable kConverters = {
     {"Asinh", unary<Kind::Asinh>},
     {"Atan", unary<Kind::Atan>},
     {"Atanh", unary<Kind::Atanh>},
-    {"BitCast", convertBitCast},
+    {"BitCast", [](const Call &call) { return bitcast(call.input(0), call.elementType("to")); }},
     {"BitShift", convertBitShift},
     {"BitwiseAnd", binary<Kind::And>},
     {"BitwiseNot", unary<Kind::Not>},

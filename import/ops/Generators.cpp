@@ -2,6 +2,8 @@
 #include "core/Numbers.h"
 #include "import/Converter.h"
 
+#include <numbers>
+
 namespace hotshape::onnx {
 namespace {
 
@@ -32,7 +34,18 @@ Value convertConstantOfShape(const Call &call) {
   return broadcast(fill, knownSizes(call.input(0), "shape"));
 }
 
+/// 0 if the delta is.
+SizeExpr readRangeLength(Value start, Value limit, Value delta) {
+  ElementType wide = isFloat(start.type()) ? ElementType::F64 : ElementType::I64;
+  Value span = cast(limit, wide) - cast(start, wide), step = cast(delta, wide);
+  Value length = isFloat(wide) ? where(equal(step, 0), 0, apply(Kind::Ceil, {span / step}))
+                               : (span + step - apply(Kind::Sign, {step})) / step;
+  return start.emitter().readSize(maximum(cast(length, ElementType::I64), 0));
+}
+
 SizeExpr rangeLength(Value start, Value limit, Value delta) {
+  if (isReadAtCall(start) || isReadAtCall(limit) || isReadAtCall(delta))
+    return readRangeLength(start, reshape(limit, {}), delta);
   if (isFloat(start.type()) && (sizesOf(start) || sizesOf(limit))) { // One is a dynamic size.
     Value length = apply(Kind::Ceil, {(limit - start) / delta});
     return max(knownSize(cast(length, ElementType::I64), "length"), 0);
@@ -65,8 +78,9 @@ Value convertEyeLike(const Call &call) {
 
 Value convertOneHot(const Call &call) {
   Value given = call.input(1), values = conform(call.input(2), {2});
-  SizeExpr depth = isFloat(given.type()) ? saturatingCast<int64_t>(knownFloat(given, "depth"))
-                                         : knownSize(given, "depth");
+  SizeExpr depth = isReadAtCall(given)     ? call.emitter().readSize(given)
+                   : isFloat(given.type()) ? saturatingCast<int64_t>(knownFloat(given, "depth"))
+                                           : knownSize(given, "depth");
   int64_t axis = call.integer("axis", -1);
   Value indices = unsqueeze(cast(call.input(0), ElementType::I64), {axis});
   Value classes = alongAxis(call.emitter().iota(depth), axis, indices.rank());
@@ -74,12 +88,62 @@ Value convertOneHot(const Call &call) {
   return where(isHot, pick(values, 0, 1), pick(values, 0, 0));
 }
 
+/// SplitMix64 of each element's position, in a stream of the node's own.
+Value drawBits(const Call &call, const Sizes &shape) {
+  Emitter &emitter = call.emitter();
+  check(!emitter.isInLoop(), "inside a loop it would draw the same numbers at every step");
+  auto word = [&](uint64_t bits) {
+    Tensor scalar(ElementType::U64, {});
+    *scalar.data<uint64_t>() = bits;
+    return emitter.literal(scalar);
+  };
+  uint64_t stream = ++emitter.randomStreams;
+  if (call.has("seed"))
+    stream += uint64_t{std::bit_cast<uint32_t>(static_cast<float>(call.number("seed")))} << 20;
+  Value x =
+      cast(emitter.iota(product(shape)), ElementType::U64) + word(stream * 0xd1342543de82ef95);
+  x = x * word(0x9e3779b97f4a7c15);
+  auto fold = [](Value y, int shift) {
+    return apply(Kind::Xor, {y, apply(Kind::ShiftRight, {y, shift})});
+  };
+  x = fold(fold(x, 30) * word(0xbf58476d1ce4e5b9), 27) * word(0x94d049bb133111eb);
+  return reshape(fold(x, 31), shape);
+}
+
+/// 23 of the bits, from `lowest` on, as an f32 strictly between 0 and 1.
+Value toUnit(Value bits, int lowest) {
+  Value few = cast(apply(Kind::ShiftRight, {bits, lowest}) & ((1 << 23) - 1), ElementType::I32);
+  return (cast(few, ElementType::F32) + 0.5) * 0x1p-23;
+}
+
+template <bool kIsNormal>
+Value convertRandom(const Call &call) {
+  bool isLike = call.op().ends_with("Like");
+  Ints fixed = call.ints("shape");
+  Value bits = drawBits(call, isLike ? call.input(0).shape() : Sizes(fixed.begin(), fixed.end()));
+  ElementType type = call.elementType("dtype", isLike ? call.input(0).type() : ElementType::F32);
+  check(isFloat(type), "it must give floats");
+  if (!kIsNormal) {
+    double low = call.number("low", 0), high = call.number("high", 1);
+    return cast(toUnit(bits, 0) * (high - low) + low, type);
+  }
+  Value angle = toUnit(bits, 32) * (2 * std::numbers::pi);
+  Value unit = sqrt(log(toUnit(bits, 0)) * -2) * apply(Kind::Cos, {angle});
+  return cast(unit * call.number("scale", 1) + call.number("mean", 0), type);
+}
+
 } // namespace
 
 ConverterTable generatorConverters() {
   return {
-      {"Constant", convertConstant}, {"ConstantOfShape", convertConstantOfShape},
-      {"EyeLike", convertEyeLike},   {"OneHot", convertOneHot},
+      {"Constant", convertConstant},
+      {"ConstantOfShape", convertConstantOfShape},
+      {"EyeLike", convertEyeLike},
+      {"OneHot", convertOneHot},
+      {"RandomNormal", convertRandom<true>},
+      {"RandomNormalLike", convertRandom<true>},
+      {"RandomUniform", convertRandom<false>},
+      {"RandomUniformLike", convertRandom<false>},
       {"Range", convertRange},
   };
 }

@@ -34,12 +34,29 @@ Value sliceAxis(Value x, int64_t axis, const SizeExpr &from, const SizeExpr &to,
   return slice(x, axis, start, emitter.simplify(max(length, 0)), step);
 }
 
+/// A bound that is data, as one that means the same and is known to count from the front or not.
+SizeExpr readBound(Value bound, const SizeExpr &size, bool mayPrecedeAll) {
+  Value place = where(bound < 0, bound + size, bound);
+  if (!mayPrecedeAll)
+    return bound.emitter().readSize(clamp(place, 0, size));
+  return min(bound.emitter().readSize(clamp(place, -1, size - 1) + 1) - size - 1, -1);
+}
+
 Value convertSlice(const Call &call) {
   Value x = call.input(0);
-  Sizes starts = call.sizesFrom("starts", 1).value_or(Sizes());
-  Sizes ends = call.sizesFrom("ends", 2).value_or(Sizes());
-  Ints axes = call.intsFrom("axes", 3).value_or(axisRange(0, std::ssize(starts)));
-  Ints steps = call.intsFrom("steps", 4).value_or(Ints(starts.size(), 1));
+  std::optional<Ints> givenAxes = call.intsFrom("axes", 3), givenSteps = call.intsFrom("steps", 4);
+  auto bounds = [&](std::string_view name, size_t input) {
+    auto read = [&](size_t index, Value bound) {
+      check(index < givenAxes.value_or(Ints(x.rank())).size(), "it has more bounds than axes");
+      bool isBackwards = givenSteps && index < givenSteps->size() && (*givenSteps)[index] < 0;
+      return readBound(bound, x.size(givenAxes ? (*givenAxes)[index] : static_cast<int64_t>(index)),
+                       isBackwards && name == "ends");
+    };
+    return call.sizesFrom(name, input, read).value_or(Sizes());
+  };
+  Sizes starts = bounds("starts", 1), ends = bounds("ends", 2);
+  Ints axes = givenAxes.value_or(axisRange(0, std::ssize(starts)));
+  Ints steps = givenSteps.value_or(Ints(starts.size(), 1));
   check(llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}),
         "its starts, ends, axes and steps differ in number");
   for (auto [axis, start, end, step] : llvm::zip(resolveAxes(axes, x.rank()), starts, ends, steps))
@@ -111,7 +128,7 @@ Value padWithValue(Value x, const Sizes &before, const Sizes &after, Value fill)
 
 Value convertPad(const Call &call) {
   Value x = call.input(0);
-  Sizes amounts = call.sizesFrom("pads", 1).value_or(Sizes());
+  Sizes amounts = call.sizesFrom("pads", 1, readSigned).value_or(Sizes());
   Ints axes = resolveAxes(call.intsFrom("axes", 3).value_or(axisRange(0, x.rank())), x.rank());
   check(amounts.size() == 2 * axes.size(), "it needs two amounts per axis");
   Sizes before(x.rank(), 0), after = before;

@@ -11,14 +11,27 @@ Value cumulative(const Call &call) {
                                            call.flag("reverse"));
 }
 
-/// No one shift keeps all prefixes in range, so each is reduced on its own. That takes time in
-/// proportion to the square of the axis's length.
+/// No one shift keeps all prefixes in range, so each round adds a partial sum from twice as far.
 Value convertLogCumSumExp(const Call &call) {
   Value x = call.input(0);
   int64_t axis = x.axis(call.integer("axis", 0));
-  Value all = unsqueeze(widen(x), {axis});
-  Value counts = positions(all, axis + 1) <= alongAxis(positions(x, axis), axis, all.rank());
-  return cast(squeeze(logSumExp(where(counts, all, -kInfinity), {axis + 1}), {axis + 1}), x.type());
+  constexpr int64_t kMostRounds = 40;
+  SizeExpr rounds = 0;
+  Tensor distances(ElementType::I64, {kMostRounds});
+  for (int64_t round = 0; round < kMostRounds; ++round) {
+    distances.data<int64_t>()[round] = int64_t{1} << round;
+    rounds = rounds + min(floorDiv(x.size(axis), int64_t{1} << round), 1);
+  }
+  auto addEarlier = [&](const Values &given) {
+    Value own = given[0], source = call.emitter().iota(x.size(axis)) - given[1];
+    Value earlier = where(alongAxis(source >= 0, axis, x.rank()),
+                          gather(own, maximum(source, 0), axis), -kInfinity);
+    Value greater = maximum(own, earlier);
+    Value sum = greater + apply(Kind::Log1p, {exp(minimum(own, earlier) - greater)});
+    return Values{where(apply(Kind::IsInf, {greater}), greater, sum)};
+  };
+  Value used = slice(call.emitter().literal(distances), 0, 0, call.emitter().simplify(rounds));
+  return cast(call.emitter().loop({widen(x)}, {used}, addEarlier).front(), x.type());
 }
 
 Values convertTopK(const Call &call) {

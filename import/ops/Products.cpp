@@ -155,8 +155,35 @@ Value convertGemm(const Call &call) {
   return cast(sum, y.type());
 }
 
+namespace {
+
+/// Gaussian elimination, with the greatest element of each column as its pivot.
+Value convertDet(const Call &call) {
+  Value x = widen(call.input(0));
+  check(x.rank() >= 2 && isFloat(x.type()), "its input must hold matrices of floats");
+  x = conform(x, -2, x.size(-1));
+  auto eliminate = [&](const Values &given) {
+    Value rows = given[0], step = given[2], place = reshape(step, {1}), row = positions(x, -2);
+    Value sizes = where(row >= step, abs(gather(rows, place, -1)), -1);
+    Value best = call.emitter().create<hs::ArgMaxOp>(sizes.ir(), int64_t{-2}, false);
+    Value pivotRow =
+        gatherElements(rows, broadcast(best, join(best.sizes(0, x.rank() - 1), {x.size(-1)})), -2);
+    Value pivot = gather(pivotRow, place, -1);
+    rows = where(equal(row, best), gather(rows, place, -2), rows);
+    Value factors = where(equal(pivot, 0), 0, gather(rows, place, -1) / pivot);
+    return Values{rows - factors * pivotRow, given[1] * where(equal(best, step), pivot, -pivot)};
+  };
+  Sizes batch = x.sizes(0, x.rank() - 2);
+  Values results = call.emitter().loop({x, filled(x, join(batch, {1, 1}), 1)},
+                                       {call.emitter().iota(x.size(-1))}, eliminate);
+  return cast(reshape(results[1], batch), call.input(0).type());
+}
+
+} // namespace
+
 ConverterTable productConverters() {
   return {
+      {"Det", convertDet},
       {"Einsum", convertEinsum},
       {"Gemm", convertGemm},
       {"GroupedMatMul", convertGroupedMatMul},

@@ -14,10 +14,28 @@ Value convertShape(const Call &call) {
   return call.emitter().sizes(x.sizes(start, std::max(start, bound("end", x.rank()))));
 }
 
-/// Only a constant 0 copies the input's size. A dynamic size that happens to be 0 means 0.
+/// The shape of a `Reshape`, where an element that is data may stand for another, as 0 and -1 do.
+Sizes readShape(const Call &call) {
+  Value x = call.input(0), given = call.input(1);
+  if (isFloat(given.type()) || !isReadAtCall(given))
+    return knownSizes(given, "shape");
+  Values sizes = elementsOf(given);
+  Value others = call.emitter().size(1);
+  for (auto [axis, size] : llvm::enumerate(sizes)) {
+    if (std::cmp_less(axis, x.rank()) && !call.flag("allowzero"))
+      size = where(equal(size, 0), x.size(static_cast<int64_t>(axis)), size);
+    others = others * abs(size);
+  }
+  return knownSizes(given, "shape", [&](size_t axis, Value) {
+    Value size = sizes[axis];
+    return call.emitter().readSize(where(equal(size, -1), x.count() / others, size));
+  });
+}
+
+/// A dynamic size that happens to be 0 means 0, and does not copy the input's size.
 Value convertReshape(const Call &call) {
   Value x = call.input(0);
-  Sizes shape = knownSizes(call.input(1), "shape");
+  Sizes shape = readShape(call);
   std::optional<size_t> inferred;
   SizeExpr others = 1;
   for (auto [axis, size] : llvm::enumerate(shape)) {

@@ -83,6 +83,25 @@ Value convertStft(const Call &call) {
   return transform(frames, length, binsOf(length, call.flag("onesided", true)), false);
 }
 
+/// Triangles over the bins of a spectrum, whose corners are evenly spaced in mels.
+Value convertMelWeightMatrix(const Call &call) {
+  Emitter &emitter = call.emitter();
+  SizeExpr bands = knownSize(call.input(0), "num_mel_bins");
+  SizeExpr length = knownSize(call.input(1), "dft_length");
+  auto setting = [&](size_t input) { return cast(reshape(call.input(input), {}), F64); };
+  // In proportion to mels, which is all that matters.
+  Value lowest = apply(Kind::Log1p, {setting(3) / 700}),
+        highest = apply(Kind::Log1p, {setting(4) / 700});
+  Value mels = emitter.iota(bands + 2, F64) * ((highest - lowest) / (bands + 2)) + lowest;
+  Value corners = floor(apply(Kind::Expm1, {mels}) * 700 * (length + 1) / setting(2));
+  Value left = slice(corners, 0, 0, bands), peak = slice(corners, 0, 1, bands);
+  Value right = slice(corners, 0, 2, bands);
+  Value bin = unsqueeze(emitter.iota(floorDiv(length, 2) + 1, F64), {1});
+  Value slope = where(bin < peak, (bin - left) / (peak - left), (right - bin) / (right - peak));
+  Value weights = where(equal(bin, peak), 1, where((bin > left) & (bin < right), slope, 0));
+  return cast(weights, call.elementType("output_datatype", F32));
+}
+
 } // namespace
 
 ConverterTable signalConverters() {
@@ -91,6 +110,7 @@ ConverterTable signalConverters() {
       {"DFT", convertDft},
       {"HammingWindow", convertHammingWindow},
       {"HannWindow", [](const Call &call) { return cosineWindow(call, {0.5, -0.5}); }},
+      {"MelWeightMatrix", convertMelWeightMatrix},
       {"STFT", convertStft},
   };
 }

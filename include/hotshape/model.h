@@ -9,6 +9,8 @@ namespace hotshape {
 /// A size for each of a program's dimensions, by name.
 using DimensionSizes = std::map<std::string, int64_t>;
 using NamedInputs = std::map<std::string, TensorView>;
+/// Takes the shape of each output, and gives the memory for each.
+using PlaceOutputs = std::function<std::vector<TensorView>(const std::vector<Shape> &)>;
 
 /// Counters since the model was loaded, and what it holds now.
 struct Statistics {
@@ -86,7 +88,10 @@ public:
 
   /// Checks the inputs, without touching their elements, and reads the dimensions off them.
   DimensionSizes dimensionsOf(std::span<const TensorView> inputs) const;
+  /// Throws if `hasDataDependentShapes`.
   std::vector<Shape> outputShapes(const DimensionSizes &sizes) const;
+  /// Whether the shape of some output is known only after the call, as that of `NonZero` is.
+  bool hasDataDependentShapes() const;
 
   /// Returns new tensors in host memory, in the order of `outputs`.
   std::vector<Tensor> run(const std::vector<TensorView> &inputs = {}) const;
@@ -96,9 +101,12 @@ public:
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs) const;
   /// Queues the call on a stream, and returns without waiting for the device. The tensors must
   /// last until the stream has finished it. A call with a tensor in host memory, and so any call on
-  /// the CPU, is finished when this returns.
+  /// the CPU, is finished when this returns. So is one whose sizes or branches depend on data.
   Call enqueue(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                const Stream &stream) const;
+  /// The same, but asks for the outputs' memory once their shapes are known.
+  Call enqueueInto(std::span<const TensorView> inputs, const PlaceOutputs &place,
+                   const Stream &stream = {}) const;
 
   /// The tier that would serve a call at these sizes now.
   Tier tierOf(const DimensionSizes &sizes) const;

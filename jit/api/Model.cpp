@@ -4,14 +4,16 @@
 #include "jit/compile/Targets.h"
 #include "jit/program/ProgramIr.h"
 #include "jit/service/CallChecks.h"
+#include "jit/stages/StagedEngine.h"
 #include "jit/store/Bundle.h"
 #include "runtime/Strides.h"
 
+#include <deque>
 #include <set>
 
 namespace hotshape {
 
-/// Has an engine, or for the target `ref` a program.
+/// Has an engine or stages, or for the target `ref` a program.
 class Model::Impl {
 public:
   explicit Impl(const CompileOptions &options)
@@ -25,6 +27,8 @@ public:
   }
 
   void start(const Program &program, const CompileOptions &options) {
+    if (compiler && needsStages(program))
+      return startStages(program, options);
     if (compiler)
       return start({compiler->compilePlan(program)}, options);
     reference = program;
@@ -37,21 +41,45 @@ public:
     describe(code.compiled.plan->signature);
   }
 
+  /// `bundled` is empty, or has the code of each stage.
+  void startStages(const Program &program, const CompileOptions &options,
+                   std::span<const Bundle::Code> bundled = {}) {
+    SplitProgram split = splitIntoStages(program);
+    if (!bundled.empty() && bundled.size() != split.programs.size())
+      throw Error("the bundle is damaged: its code does not match its program");
+    describe(program.ir()->signature());
+    auto started = std::make_unique<StagedEngine>(signature, split.stages, device, options);
+    for (auto [index, stage] : llvm::enumerate(split.programs)) {
+      Compiler &own = stageCompilers.emplace_back(device.processor().chip(),
+                                                  optionsForStage(options, index), journal);
+      Bundle::Code code = bundled.empty() ? Bundle::Code{own.compilePlan(stage)} : bundled[index];
+      started->addStage(code.compiled, options,
+                        buildAndLoad(own, device.processor(), code.compiled.plan), journal,
+                        code.kernels);
+    }
+    started->finishLoading();
+    stages = std::move(started);
+  }
+
   /// Returns why the bundle's code is of no use, if it is not.
   std::optional<std::string> start(const Bundle &bundle, const CompileOptions &options) {
     if (auto obstacle = bundle.findObstacle(device.processor().chip()))
       return obstacle;
-    Bundle::Code code = bundle.codeFor(device.processor().chip());
+    std::vector<Bundle::Code> parts = bundle.codeFor(device.processor().chip());
+    KernelJobs jobs;
+    for (const Bundle::Code &code : parts)
+      llvm::append_range(jobs, jobsOf(code.kernels));
     try {
-      start(code, options);
+      if (bundle.isStaged())
+        startStages(bundle.program(), options, parts);
+      else
+        start(parts.front(), options);
     } catch (const Error &error) {
-      if (std::ranges::none_of(code.kernels, [](const CatalogEntry &entry) {
-            return entry.job->state == KernelJob::State::Failed;
-          }))
+      if (std::ranges::none_of(jobs,
+                               [](auto &job) { return job->state == KernelJob::State::Failed; }))
         throw;
       return std::string("the bundle's code does not load: ") + error.what();
     }
-    KernelJobs jobs = jobsOf(code.kernels);
     journal.kernelsFromBundle = std::ssize(std::set(jobs.begin(), jobs.end()));
     return std::nullopt;
   }
@@ -68,12 +96,35 @@ public:
             const Stream *stream) {
     if (engine)
       return engine->call(arguments, places, stream);
-    checkOutputs(signature, evaluatePorts(signature.outputs, signature.solve(arguments)), places,
-                 Memory::Host);
+    auto given = [&](const auto &) { return std::vector(places.begin(), places.end()); };
+    return callInto(arguments, given, stream);
+  }
+
+  Call callInto(std::span<const TensorView> arguments, const PlaceOutputs &place,
+                const Stream *stream) {
+    if (engine)
+      return engine->call(
+          arguments, place(evaluatePorts(signature.outputs, signature.solve(arguments))), stream);
+    if (stages) {
+      stages->call(arguments, place, stream);
+      return {};
+    }
     std::vector<Tensor> results = evaluate(arguments);
+    std::vector<Shape> shapes;
+    std::ranges::transform(results, std::back_inserter(shapes), &Tensor::shape);
+    std::vector<TensorView> places = place(shapes);
+    checkOutputs(signature, shapes, places, Memory::Host);
     for (size_t index = 0; index < results.size(); ++index)
       scatterElements(results[index].data(), places[index]);
     return {};
+  }
+
+  /// Gives `use` whichever engine there is.
+  void withEngine(const auto &use) {
+    if (engine)
+      use(*engine);
+    else if (stages)
+      use(*stages);
   }
 
   Device device;
@@ -85,6 +136,10 @@ public:
   std::atomic<int64_t> referenceCalls = 0;
   std::optional<Compiler> compiler;
   std::optional<Engine> engine;
+  std::deque<Compiler> stageCompilers;
+  std::unique_ptr<StagedEngine> stages;
+  /// The first output whose shape depends on data.
+  const TensorInfo *unforeseen = nullptr;
 
 private:
   void describe(const Signature &ports) {
@@ -92,6 +147,12 @@ private:
     inputs = describePorts(ports.inputs);
     outputs = describePorts(ports.outputs);
     dimensions = describeDimensions(ports.dimensions);
+    unforeseen = nullptr;
+    for (auto [port, output] : llvm::zip(ports.outputs, outputs))
+      for (const SizeExpr &size : port.shape)
+        for (const std::string &name : size.symbols())
+          if (!unforeseen && !dimensions.contains(name))
+            unforeseen = &output;
   }
 };
 
@@ -131,11 +192,18 @@ DimensionSizes Model::dimensionsOf(std::span<const TensorView> inputs) const {
   return {sizes.begin(), sizes.end()};
 }
 
+bool Model::hasDataDependentShapes() const { return impl_->unforeseen != nullptr; }
+
 std::vector<Shape> Model::outputShapes(const DimensionSizes &sizes) const {
+  if (const TensorInfo *output = impl_->unforeseen)
+    throw Error("output '" + output->name + "' is " + output->typeString() +
+                ", which depends on data, so its shape is known only during a call");
   return evaluatePorts(impl_->signature.outputs, checkSizes(impl_->signature, sizes));
 }
 
 std::vector<Tensor> Model::run(const std::vector<TensorView> &inputs) const {
+  if (impl_->stages)
+    return impl_->stages->run(inputs);
   return impl_->engine ? impl_->engine->run(inputs) : impl_->evaluate(inputs);
 }
 
@@ -164,43 +232,51 @@ Call Model::enqueue(std::span<const TensorView> inputs, std::span<const TensorVi
   return impl_->call(inputs, outputs, &stream);
 }
 
+Call Model::enqueueInto(std::span<const TensorView> inputs, const PlaceOutputs &place,
+                        const Stream &stream) const {
+  return impl_->callInto(inputs, place, &stream);
+}
+
 Tier Model::tierOf(const DimensionSizes &sizes) const {
   SizeValues checked = checkSizes(impl_->signature, sizes);
-  return impl_->engine ? impl_->engine->tierAt(checked) : Tier::Generic;
+  Tier tier = Tier::Generic;
+  impl_->withEngine([&](auto &engine) { tier = engine.tierAt(checked); });
+  return tier;
 }
 
 void Model::warm(const std::vector<DimensionSizes> &shapes, Tier tier) const {
-  for (const DimensionSizes &sizes : shapes)
-    if (SizeValues checked = checkSizes(impl_->signature, sizes); impl_->engine)
-      impl_->engine->warm(checked, tier, /*waits=*/false);
+  for (const DimensionSizes &sizes : shapes) {
+    SizeValues checked = checkSizes(impl_->signature, sizes);
+    impl_->withEngine([&](auto &engine) { engine.warm(checked, tier, /*waits=*/false); });
+  }
 }
 
 void Model::wait(const DimensionSizes &sizes, Tier tier) const {
-  if (SizeValues checked = checkSizes(impl_->signature, sizes); impl_->engine)
-    impl_->engine->warm(checked, tier, /*waits=*/true);
+  SizeValues checked = checkSizes(impl_->signature, sizes);
+  impl_->withEngine([&](auto &engine) { engine.warm(checked, tier, /*waits=*/true); });
 }
 
 void Model::waitUntilSettled() const {
-  if (impl_->engine)
-    impl_->engine->waitUntilSettled();
+  impl_->withEngine([](auto &engine) { engine.waitUntilSettled(); });
 }
 
 void Model::pin(std::optional<Tier> tier) const {
-  if (impl_->engine)
-    impl_->engine->pin(tier);
+  impl_->withEngine([&](auto &engine) { engine.pin(tier); });
 }
 
 Statistics Model::statistics() const {
-  if (impl_->engine)
-    return impl_->engine->statistics();
   int64_t calls = impl_->referenceCalls;
-  return {.calls = calls, .genericCalls = calls};
+  Statistics counts{.calls = calls, .genericCalls = calls};
+  impl_->withEngine([&](auto &engine) { counts = engine.statistics(); });
+  return counts;
 }
 
 std::vector<KernelTime> Model::profile(const std::vector<TensorView> &inputs, int repeats) const {
-  if (!impl_->engine)
+  if (impl_->reference)
     throw Error("the target ref has no kernels to profile");
-  return impl_->engine->profile(inputs, repeats);
+  std::vector<KernelTime> times;
+  impl_->withEngine([&](auto &engine) { times = engine.profile(inputs, repeats); });
+  return times;
 }
 
 void Model::startTrace() const { impl_->journal.trace.start(); }

@@ -2,7 +2,9 @@
 #include "hotshape/bundle.h"
 #include "jit/compile/Targets.h"
 #include "jit/program/Files.h"
+#include "jit/program/ProgramIr.h"
 #include "jit/service/CallChecks.h"
+#include "jit/stages/Stages.h"
 #include "jit/store/BuildId.h"
 #include "jit/store/Bundle.h"
 #include "jit/store/ProgramSnapshot.h"
@@ -11,7 +13,7 @@ namespace hotshape {
 namespace {
 
 std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalog &catalog,
-                                      std::span<const DimensionSizes> shapes) {
+                                      std::span<const SizeValues> shapes) {
   const Plan &plan = *compiled.plan;
   std::vector<CatalogEntry> entries;
   for (const CatalogEntry &entry : baseEntries(compiled, catalog))
@@ -19,8 +21,8 @@ std::vector<CatalogEntry> listEntries(const CompiledPlan &compiled, KernelCatalo
   for (const Plan::Launch &launch : plan.prepare)
     entries.push_back(catalog.baseFor(sizeKernel(launch, {})));
   FlatPlan flat(compiled.plan);
-  for (const DimensionSizes &shape : shapes)
-    for (SizedKernelView problem : flat.unroll(checkSizes(plan.signature, shape)).problems)
+  for (const SizeValues &shape : shapes)
+    for (SizedKernelView problem : flat.unroll(shape).problems)
       for (Tier tier : {Tier::Generic, Tier::Specialised})
         entries.push_back(catalog.entryFor(problem, tier));
   return entries;
@@ -37,6 +39,7 @@ public:
     manifest_.programVersion = hs::kVersion;
     manifest_.schedules = options.schedules;
     manifest_.build = compilerBuildId();
+    manifest_.isStaged = needsStages(program);
   }
 
   void addChip(const Chip &chip, std::span<const DimensionSizes> shapes, bool isAlone) {
@@ -45,17 +48,20 @@ public:
     CompileOptions options = options_;
     if (!isAlone && !options.dumpDirectory.empty())
       options.dumpDirectory /= chip.name;
-    Compiler compiler(chip, options, journal_);
-    CompiledPlan compiled = compiler.compilePlan(program_);
-    KernelCatalog catalog(compiled.plan, chip, options.schedules,
-                          openLibrary(options, journal_.log));
-    std::vector<CatalogEntry> entries = listEntries(compiled, catalog, shapes);
-    CompileService([&](auto jobs) { compiler.compileKernels(*compiled.plan, jobs); },
-                   batchSizeFor(chip), journal_)
-        .finish(jobsOf(entries));
-    manifest_.targets.push_back({chip.name, add(Blob::of(encodePlan(compiled, sections_)))});
     report_.chips.push_back({chip.name, std::string(nameOf(CodeRoute::Llvm))});
-    addKernels(*compiled.plan, entries);
+    std::vector<SizeValues> checked;
+    for (const DimensionSizes &shape : shapes)
+      checked.push_back(checkSizes(program_.ir()->signature(), shape));
+    if (!manifest_.isStaged) {
+      Compiler compiler(chip, options, journal_);
+      return addPlan(compiler, chip, compiler.compilePlan(program_), checked);
+    }
+    SplitProgram split = splitIntoStages(program_);
+    for (auto [index, stage] : llvm::enumerate(split.programs)) {
+      Compiler compiler(chip, optionsForStage(options, index), journal_);
+      CompiledPlan compiled = compiler.compilePlan(stage);
+      addPlan(compiler, chip, compiled, foreseeSizes(FlatPlan(compiled.plan), checked));
+    }
   }
 
   BundleReport write(const std::filesystem::path &file) {
@@ -74,6 +80,18 @@ private:
     return sections_.size() - 1;
   }
 
+  void addPlan(Compiler &compiler, const Chip &chip, const CompiledPlan &compiled,
+               std::span<const SizeValues> shapes) {
+    KernelCatalog catalog(compiled.plan, chip, options_.schedules,
+                          openLibrary(options_, journal_.log));
+    std::vector<CatalogEntry> entries = listEntries(compiled, catalog, shapes);
+    CompileService([&](auto jobs) { compiler.compileKernels(*compiled.plan, jobs); },
+                   batchSizeFor(chip), journal_)
+        .finish(jobsOf(entries));
+    manifest_.targets.push_back({chip.name, add(Blob::of(encodePlan(compiled, sections_)))});
+    addKernels(*compiled.plan, entries);
+  }
+
   void addKernels(const Plan &plan, std::span<const CatalogEntry> entries) {
     ChipReport &report = report_.chips.back();
     std::map<const KernelJob *, size_t> images;
@@ -87,7 +105,7 @@ private:
         report.kernels.push_back(reportOn(plan, findChip(report.chip), *job));
       }
       // One kernel that hiprtc refused is enough to be told about.
-      if (job == entries.front().job || code.route == CodeRoute::Llvm) {
+      if (report.kernels.size() == 1 || code.route == CodeRoute::Llvm) {
         report.codeGenerator = nameOf(code.route);
         report.reason = code.reason;
       }

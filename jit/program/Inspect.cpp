@@ -1,6 +1,6 @@
 // What a program's ops say to tools that have no IR.
 #include "dialects/hs/Checks.h"
-#include "dialects/hs/HsOps.h"
+#include "dialects/hs/DataFlowOps.h"
 #include "dialects/hs/Program.h"
 #include "jit/program/ProgramIr.h"
 
@@ -51,7 +51,12 @@ private:
       int64_t axis = llvm::TypeSwitch<mlir::Operation *, int64_t>(user)
                          .Case<hs::GatherOp, hs::GatherElementsOp, hs::ScatterOp>(
                              [](auto gather) { return gather.getAxis(); });
-      int64_t rows = hs::typeOf(user->getOperand(0)).getSize(axis).evaluate(*carrier.sizes);
+      // Of an axis whose size data decides, only the first row is a fair guess.
+      const SizeExpr &size = hs::typeOf(user->getOperand(0)).getSize(axis);
+      auto isGiven = [&](const std::string &name) {
+        return !hs::isDataDimension(user->getParentOfType<mlir::func::FuncOp>(), name);
+      };
+      int64_t rows = llvm::all_of(size.symbols(), isGiven) ? size.evaluate(*carrier.sizes) : 1;
       limit_ = std::min(limit_.value_or(rows), carrier.changed ? 1 : rows);
       return;
     }

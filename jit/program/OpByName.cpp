@@ -133,6 +133,8 @@ private:
   }
 
   hs::TensorType takeResultType() {
+    if (name_ == "bitcast")
+      return firstType().withElementType(takeElementType());
     SymbolicShape shape = takeSizes("shape");
     if (name_ == "sizes")
       return hs::TensorType::get(shape, builder_.getI64Type());

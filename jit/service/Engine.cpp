@@ -70,11 +70,14 @@ std::vector<CatalogEntry> baseEntries(const CompiledPlan &compiled, KernelCatalo
 }
 
 Engine::Engine(const CompiledPlan &compiled, Processor &processor, const CompileOptions &options,
-               CompileService::Build build, Journal &journal, std::span<const CatalogEntry> bundled)
+               CompileService::Build build, Journal &journal, std::span<const CatalogEntry> bundled,
+               std::shared_ptr<ModelMemory> memory)
     : plan_(compiled.plan), flat_(plan_), processor_(processor), journal_(journal),
       hotCalls_(checkedCount(options.hotCalls, 1, "hotCalls")), useGraphs_(options.useGraphs),
       isFromBundle_(!bundled.empty()), pin_(options.pinnedTier),
-      dimensionAxes_(findDimensionAxes(plan_->signature)), budget_(processor, options.memoryLimit),
+      dimensionAxes_(findDimensionAxes(plan_->signature)),
+      memory_(memory ? std::move(memory)
+                     : std::make_shared<ModelMemory>(processor, options.memoryLimit)),
       catalog_(plan_, processor.chip(), options.schedules, openLibrary(options, journal.log)),
       shapes_(checkedCount(options.maxBoundShapes, 1, "maxBoundShapes"), kMostBoundLaunches),
       hotShapes_(checkedCount(options.maxHotShapes, 0, "maxHotShapes")),
@@ -95,14 +98,16 @@ Engine::Engine(const CompiledPlan &compiled, Processor &processor, const Compile
     malloc_trim(0);
 
   ExecutorContext context{
-      budget_, journal.log,
+      memory_->budget, journal.log,
       [this, kernels = compiled.copyKernels](size_t input, std::vector<int64_t> sizes) {
         SizedKernel problem{kernels.at(input), std::move(sizes)};
         waitedCalls_ += catalog_.baseFor(problem).job->isReady() ? 0 : 1;
         return bindAlone(plan_, problem, loadBase(problem));
       }};
-  weights_ = Weights(plan_, compiled.constants, processor, context,
-                     [&](const SizedKernel &problem) { return loadBase(problem); });
+  weights_ = Weights(
+      plan_, compiled.constants, processor, context,
+      [&](const SizedKernel &problem) { return loadBase(problem); }, memory_->weights);
+  memory_->weightBytes += weights_.bytes();
   executor_ = processor.createExecutor(context);
   // A call with no launches makes the first stream and status page, which take a GPU a millisecond.
   executor_->run(std::make_shared<const Binding>(), {});
@@ -372,8 +377,8 @@ Statistics Engine::statistics() {
   counts.graphReplays = executor_->graphReplays();
   counts.pendingCompiles = service_.pendingCount();
   counts.bindSeconds = bindSeconds_;
-  counts.weightBytes = weights_.bytes();
-  counts.workspaceBytes = budget_.used() - weights_.bytes();
+  counts.weightBytes = memory_->weightBytes;
+  counts.workspaceBytes = memory_->budget.used() - counts.weightBytes;
   return counts;
 }
 

@@ -25,9 +25,11 @@ std::vector<CatalogEntry> baseEntries(const CompiledPlan &compiled, KernelCatalo
 /// up a tier. `Model` says what each function does. It knows nothing of MLIR.
 class Engine {
 public:
-  /// `build` sets `KernelJob::loaded`. `bundled` is code that is compiled already.
+  /// `build` sets `KernelJob::loaded`. `bundled` is code that is compiled already. The stages of
+  /// one model share a `memory`; without one, the engine has its own.
   Engine(const CompiledPlan &compiled, Processor &processor, const CompileOptions &options,
-         CompileService::Build build, Journal &journal, std::span<const CatalogEntry> bundled = {});
+         CompileService::Build build, Journal &journal, std::span<const CatalogEntry> bundled = {},
+         std::shared_ptr<ModelMemory> memory = nullptr);
 
   Call call(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
             const Stream *stream);
@@ -84,7 +86,7 @@ private:
   std::vector<std::pair<size_t, size_t>> dimensionAxes_;
 
   // In this order, the compile threads stop first, then the device is waited for, then memory goes.
-  MemoryBudget budget_;
+  std::shared_ptr<ModelMemory> memory_;
   Weights weights_;
   KernelCatalog catalog_;
   ShapeCache<BoundShape> shapes_;

@@ -6,6 +6,9 @@
 #include "jit/store/BuildId.h"
 #include "jit/store/ProgramSnapshot.h"
 
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+
 #include <fstream>
 
 namespace hotshape {
@@ -38,18 +41,24 @@ Program Bundle::program() const {
 std::optional<std::string> Bundle::findObstacle(const Chip &chip) const {
   if (manifest_.build != compilerBuildId())
     return name_ + " has code from another build of Hotshape";
-  std::string chips;
+  llvm::SetVector<llvm::StringRef> chips;
   for (const BundleManifest::Target &target : manifest_.targets) {
     if (target.chip == chip.name)
       return std::nullopt;
-    chips += (chips.empty() ? "" : ", ") + target.chip;
+    chips.insert(target.chip);
   }
-  return name_ + " has code for " + chips + ", and none for " + chip.name;
+  return name_ + " has code for " + llvm::join(chips, ", ") + ", and none for " + chip.name;
 }
 
-Bundle::Code Bundle::codeFor(const Chip &chip) const {
-  const BundleManifest::Target &target =
-      *std::ranges::find(manifest_.targets, chip.name, &BundleManifest::Target::chip);
+std::vector<Bundle::Code> Bundle::codeFor(const Chip &chip) const {
+  std::vector<Code> stages;
+  for (const BundleManifest::Target &target : manifest_.targets)
+    if (target.chip == chip.name)
+      stages.push_back(decode(target));
+  return stages;
+}
+
+Bundle::Code Bundle::decode(const BundleManifest::Target &target) const {
   Code code{decodePlan(section(target.plan).bytes, sections_)};
   std::map<size_t, std::shared_ptr<const std::string>> objects;
   std::map<size_t, std::shared_ptr<KernelJob>> jobs;

@@ -22,9 +22,12 @@ public:
   const std::vector<ScheduleOverride> &schedules() const { return manifest_.schedules; }
   /// Why its code cannot be used for this chip, if it cannot.
   std::optional<std::string> findObstacle(const Chip &chip) const;
-  Code codeFor(const Chip &chip) const;
+  bool isStaged() const { return manifest_.isStaged; }
+  /// One for a plain program, and else one for each of its stages.
+  std::vector<Code> codeFor(const Chip &chip) const;
 
 private:
+  Code decode(const BundleManifest::Target &target) const;
   const Blob &section(size_t position) const;
 
   std::string name_;

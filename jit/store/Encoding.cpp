@@ -47,7 +47,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BundleManifest::Kernel, kernel, role, sizes, 
                                    code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BundleManifest::Target, chip, plan, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BundleManifest, program, weightCount, programVersion, schedules,
-                                   build, targets)
+                                   build, targets, isStaged)
 
 namespace {
 
@@ -138,7 +138,7 @@ std::string encodeManifest(const BundleManifest &manifest) { return pack(manifes
 BundleManifest decodeManifest(std::string_view bytes) {
   return unpack(bytes, [](json root) {
     if (root.at("build") != compilerBuildId())
-      root["targets"] = json::array();
+      root.update({{"targets", json::array()}, {"isStaged", false}});
     return root.get<BundleManifest>();
   });
 }

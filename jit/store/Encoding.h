@@ -36,7 +36,9 @@ struct BundleManifest {
   std::vector<ScheduleOverride> schedules;
   /// Only the build that wrote the bundle reads `targets`.
   std::string build;
+  /// A program that is cut into stages has a target for each stage and chip.
   std::vector<Target> targets;
+  bool isStaged = false;
 };
 
 std::string encodeManifest(const BundleManifest &manifest);

@@ -2,7 +2,9 @@
 #include "hotshape/compare.h"
 #include "jit/gemm/GemmPlan.h"
 #include "jit/gemm/HyPasRules.h"
+#include "jit/program/ProgramIr.h"
 #include "jit/service/CallChecks.h"
+#include "jit/stages/Stages.h"
 #include "jit/tuning/Neighbours.h"
 #include "jit/tuning/Search.h"
 #include "jit/tuning/Workbench.h"
@@ -152,12 +154,11 @@ private:
 };
 
 /// How often each tunable problem is launched.
-std::map<SizedKernel, int> countLaunches(const FlatPlan &flat,
-                                         std::span<const DimensionSizes> shapes) {
+std::map<SizedKernel, int> countLaunches(const FlatPlan &flat, std::span<const SizeValues> shapes) {
   const Plan &plan = *flat.source();
   std::map<SizedKernel, int> launches;
-  for (const DimensionSizes &shape : shapes) {
-    UnrolledPlan unrolled = flat.unroll(checkSizes(plan.signature, shape));
+  for (const SizeValues &shape : shapes) {
+    UnrolledPlan unrolled = flat.unroll(shape);
     for (const UnrolledPlan::Step &step : unrolled.steps)
       if (SizedKernelView problem = unrolled.problems[step.problem];
           isTunable(plan.kernels[problem.kernel].problem))
@@ -181,17 +182,11 @@ void constrain(SearchSpace &space, const HyPas &constraints, const GemmGeometry 
   };
 }
 
-} // namespace
-
-std::vector<TunedKernel> tune(const Program &program, const std::vector<DimensionSizes> &shapes,
-                              const TuneOptions &tuning, const CompileOptions &options) {
-  Processor &processor = openForTuning(options, tuning);
-  Journal journal(options);
-  std::shared_ptr<const Plan> plan =
-      Compiler(processor.chip(), options, journal).compilePlan(program).plan;
+std::vector<TunedKernel> tunePlan(Processor &processor, const std::shared_ptr<const Plan> &plan,
+                                  const std::map<SizedKernel, int> &launches,
+                                  const TuneOptions &tuning, const CompileOptions &options) {
   Tuner tuner(processor, plan, options, tuning);
-  std::vector<std::pair<double, SizedKernel>> shares = tuner.weigh(
-      countLaunches(FlatPlan(plan), shapes.empty() ? std::vector<DimensionSizes>(1) : shapes));
+  std::vector<std::pair<double, SizedKernel>> shares = tuner.weigh(launches);
   double remaining = 0;
   for (const auto &[share, problem] : shares)
     remaining += share;
@@ -214,6 +209,35 @@ std::vector<TunedKernel> tune(const Program &program, const std::vector<Dimensio
     }
     tuner.keep(result);
     kernels.push_back(result.tuned);
+  }
+  return kernels;
+}
+
+} // namespace
+
+std::vector<TunedKernel> tune(const Program &program, const std::vector<DimensionSizes> &shapes,
+                              const TuneOptions &tuning, const CompileOptions &options) {
+  Processor &processor = openForTuning(options, tuning);
+  Journal journal(options);
+  Compiler compiler(processor.chip(), options, journal);
+  std::vector<SizeValues> checked;
+  for (const DimensionSizes &shape : shapes.empty() ? std::vector<DimensionSizes>(1) : shapes)
+    checked.push_back(checkSizes(program.ir()->signature(), shape));
+  if (!needsStages(program)) {
+    std::shared_ptr<const Plan> plan = compiler.compilePlan(program).plan;
+    return tunePlan(processor, plan, countLaunches(FlatPlan(plan), checked), tuning, options);
+  }
+  std::vector<std::pair<std::shared_ptr<const Plan>, std::map<SizedKernel, int>>> stages;
+  for (const Program &stage : splitIntoStages(program).programs) {
+    FlatPlan flat(compiler.compilePlan(stage).plan);
+    if (auto launches = countLaunches(flat, foreseeSizes(flat, checked)); !launches.empty())
+      stages.emplace_back(flat.source(), std::move(launches));
+  }
+  std::vector<TunedKernel> kernels;
+  for (const auto &[plan, launches] : stages) {
+    TuneOptions share = tuning;
+    share.seconds /= static_cast<double>(stages.size());
+    llvm::append_range(kernels, tunePlan(processor, plan, launches, share, options));
   }
   return kernels;
 }

@@ -128,10 +128,10 @@ private:
           return b_.map(context.inputs, [&](ValueRange x) { return buildScalar(b_, op, x); });
         })
         .Case<hs::LiteralOp, hs::IotaOp, hs::SizesOp, hs::ShapeOfOp, hs::TransposeOp,
-              hs::BroadcastOp, hs::ReshapeOp, hs::SliceOp, hs::ConcatOp, hs::PadOp, hs::GatherOp,
-              hs::GatherElementsOp, hs::ReduceOp, hs::ArgMaxOp, hs::ArgMinOp, hs::SoftmaxOp,
-              hs::NormalizeOp, hs::PoolOp, hs::DotOp, hs::ConvolutionOp, hs::AttentionOp,
-              hs::ScanOp, hs::TopKOp, hs::ScatterOp>(
+              hs::BroadcastOp, hs::ReshapeOp, hs::SliceOp, hs::ConcatOp, hs::PadOp, hs::BitcastOp,
+              hs::GatherOp, hs::GatherElementsOp, hs::ReduceOp, hs::ArgMaxOp, hs::ArgMinOp,
+              hs::SoftmaxOp, hs::NormalizeOp, hs::PoolOp, hs::DotOp, hs::ConvolutionOp,
+              hs::AttentionOp, hs::ScanOp, hs::TopKOp, hs::ScatterOp>(
             [&](auto typed) { return lower(typed, context); })
         .Default([](Operation *other) -> Laid {
           throw Error(hs::describe(other) + " cannot be compiled");

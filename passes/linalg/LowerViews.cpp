@@ -261,6 +261,15 @@ Laid lower(hs::PadOp op, const OpContext &context) {
                              context.sizes(op.getAfter()), toSignless(op.getFill()));
 }
 
+Laid lower(hs::BitcastOp, const OpContext &context) {
+  LinalgBuilder &b = context.builder;
+  if (context.inputs[0].elementType() == context.elementType)
+    return context.inputs[0];
+  return b.map(context.inputs, [&](ValueRange x) -> Value {
+    return arith::BitcastOp::create(b, context.elementType, x[0]);
+  });
+}
+
 Laid lower(hs::GatherOp op, const OpContext &context) {
   auto axis = static_cast<int>(op.getAxis()),
        rank = static_cast<int>(context.inputs[1].shape.size());

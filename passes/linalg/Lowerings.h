@@ -35,6 +35,7 @@ Laid lower(hs::ReshapeOp op, const OpContext &context);
 Laid lower(hs::SliceOp op, const OpContext &context);
 Laid lower(hs::ConcatOp op, const OpContext &context);
 Laid lower(hs::PadOp op, const OpContext &context);
+Laid lower(hs::BitcastOp op, const OpContext &context);
 Laid lower(hs::GatherOp op, const OpContext &context);
 Laid lower(hs::GatherElementsOp op, const OpContext &context);
 /// 64-bit positions along `axis`.

@@ -148,11 +148,14 @@ class Model(_native.Model):
         """`__call__` comes here unless all inputs are plain NumPy arrays."""
         sources = self._borrow_inputs(inputs)
         example = _tensors.pick_example(inputs)
-        outputs = [
-            _tensors.allocate_like(example, self, port.dtype, shape)
-            for port, shape in zip(self.outputs, self._shapes_from_inputs(sources), strict=True)
-        ]
-        self._enqueue(sources, self._borrow_outputs(outputs), _tensors.stream_for(inputs)).wait()
+        outputs: list[Any] = []
+
+        def place(shapes: list[list[int]]) -> list[_native.Array]:
+            for port, shape in zip(self.outputs, shapes, strict=True):
+                outputs.append(_tensors.allocate_like(example, self, port.dtype, shape))
+            return self._borrow_outputs(outputs)
+
+        self._run_into(sources, place, _tensors.stream_for(inputs))
         return [_tensors.hand_over(example, output) for output in outputs]
 
     def enqueue(

@@ -57,6 +57,21 @@ TEST(ViewChains, FeedProductsAndReductions) {
   Check(b).at(mn(13, 0)).at(mn(13, 5));
 }
 
+TEST(Bitcast, KeepsEveryBit) {
+  for (auto [bits, real] : {std::pair(U16, F16), {I16, BF16}, {I32, F32}, {U64, F64}}) {
+    ProgramBuilder b;
+    Value number = b.op("bitcast", {b.input("x", bits, {"n"})}, {{"type", real}});
+    b.output("back", b.op("bitcast", {number}, {{"type", bits}}));
+    b.output("number", number);
+    // Among them are a subnormal and NaNs with payloads, which the simulator loses in bf16.
+    bool hasNans = real != BF16;
+    Tensor x = tensor(bits, {5}, {0, 1, 0x7c01, hasNans ? 0x1p64 : 2, hasNans ? -2.0 : 3});
+    Tensor one = tensor(real, {1}, {1});
+    Check(b).on({x}, {x, Tensor::copyOf({x.data(), real, {5}})}).on({{one.data(), bits, {1}}});
+  }
+  EXPECT_THAT([] { oneOp("bitcast", F32, {{2}}, {{"type", I64}}); }, failsWith("of one width"));
+}
+
 TEST(ShapeArithmetic, GivesTensors) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"m", "n"});

@@ -36,11 +36,31 @@ std::vector<Tensor> run(const Program &program, const LoadOptions &options, cons
                                    : Model::compile(program, compiling).run(inputs);
 }
 
+/// Unless all values are on offer, only those that the model cannot do without are given.
+Program load(const Json &request, const LoadOptions &offered) {
+  std::string file = request["model"];
+  LoadOptions options = offered;
+  if (!request["offers_all"])
+    options.values.clear();
+  while (true) {
+    try {
+      return Program::load(file, options);
+    } catch (const UnsupportedModelError &error) {
+      size_t before = options.values.size();
+      for (const std::string &name : error.neededValues)
+        if (auto found = offered.values.find(name); found != offered.values.end())
+          options.values.insert(*found);
+      if (options.values.size() == before)
+        throw;
+    }
+  }
+}
+
 Json serve(const Json &request) {
   LoadOptions options = readOptions(request);
   Json reply = {{"stage", "load"}};
   try {
-    Program program = Program::load(request["model"].get<std::string>(), options);
+    Program program = load(request, options);
     if (request["target"].is_null())
       return {{"text", program.str()}};
     reply["stage"] = "run";

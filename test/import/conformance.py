@@ -85,7 +85,10 @@ def free_axes(feeds: dict[str, Array]) -> dict[str, list[str]]:
     }
 
 
-def run_case(runner: Runner, case: TestCase, target: str, dynamic: bool = False) -> Outcome:
+def run_case(
+    runner: Runner, case: TestCase, target: str, dynamic: bool = False, offers: bool = False
+) -> Outcome:
+    """With `offers`, inputs that decide shapes become constants, and are not read at the call."""
     assert case.model and case.data_sets
     names = [port.name for port in case.model.graph.input]
     is_chip = target.startswith(("gfx", "sm_"))
@@ -93,7 +96,9 @@ def run_case(runner: Runner, case: TestCase, target: str, dynamic: bool = False)
         for inputs, expected in case.data_sets:
             feeds = dict(zip(names, map(as_array, inputs), strict=False))
             shapes = free_axes(feeds) if dynamic else {}
-            actual = runner.run(case.model, feeds, target, shapes=shapes, compile_only=is_chip)
+            actual = runner.run(
+                case.model, feeds, target, shapes=shapes, compile_only=is_chip, offers_all=offers
+            )
             if is_chip:
                 return Outcome("compiled")
             for pattern, oracle in SET_ASIDE.items():

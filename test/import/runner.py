@@ -85,6 +85,7 @@ class Runner:
         ranges: Mapping[str, tuple[int, int]] = {},
         outputs: Sequence[str] = (),
         compile_only: bool = False,
+        offers_all: bool = False,
     ) -> dict[str, Any]:
         folder = Path(self._folder.name)
         if not isinstance(model, Path):
@@ -103,6 +104,7 @@ class Runner:
                 "ranges": ranges,
                 "outputs": outputs,
                 "compile_only": compile_only,
+                "offers_all": offers_all,
                 "prefix": str(folder / "output"),
             }
         )

@@ -17,6 +17,14 @@ def test_node_cases_pass_or_are_refused(runner, target):
     assert not faults
 
 
+def test_node_cases_hold_with_deciding_inputs_given_at_load(runner):
+    cases = [case for case in conformance.load_cases() if "_expanded" not in case.name]
+    outcomes = {c.name: conformance.run_case(runner, c, "ref", offers=True) for c in cases}
+    may_be_refused = set(conformance.REFUSED_LIST.read_text().split())
+    missed = {name for name, o in outcomes.items() if o.verdict not in ("passed", "set aside")}
+    assert missed <= may_be_refused
+
+
 def test_node_cases_hold_with_every_size_dynamic(runner):
     """Many more are refused then, such as convolutions, whose kernels must have fixed sizes."""
     cases = [case for case in conformance.load_cases() if "_expanded" not in case.name]

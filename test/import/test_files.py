@@ -128,7 +128,7 @@ def test_every_unsupported_node_is_listed_at_once(runner):
     model = parse(
         """(float[n] x, bool c) => (y) {
             [first] a = local.Mystery(x)
-            [second] b = Det(a)
+            [second] b = Multinomial(a)
             [unneeded] unused = local.Other(x)
             [third] d = Softmax<axis = 3>(x)
             y = If(c) <then_branch = t () => (r) { [inner] r = local.Mystery(b) },
@@ -138,7 +138,7 @@ def test_every_unsupported_node_is_listed_at_once(runner):
     with pytest.raises(RefusedError) as refusal:
         runner.run(model, {"c": np.array(True)})
     assert str(refusal.value).splitlines()[1:] == [
-        "  Det 'second': the operator is not supported",
+        "  Multinomial 'second': the operator is not supported",
         "  Softmax 'third': axis 3 is out of range for rank 1",
         "  local.Mystery 'first', 'inner': the operator is not supported",
     ]
@@ -187,11 +187,11 @@ def test_saved_text_runs_like_the_model(runner, tmp_path):
 
 
 def test_info_lists_unsupported_nodes(tmp_path):
-    onnx.save(parse("(float[2, 2] x) => (y) { [area] y = Det(x) }"), tmp_path / "model.onnx")
+    onnx.save(parse("(float[2, 2] x) => (y) { [area] y = Multinomial(x) }"), tmp_path / "model.onnx")
     done = subprocess.run(
         [BUILD / "bin" / "hotshape", "info", "--json", tmp_path / "model.onnx"],
         capture_output=True,
         check=False,
     )
     (node,) = json.loads(done.stdout)["unsupported"]
-    assert {"Det", "area"} <= set(node.values())
+    assert {"Multinomial", "area"} <= set(node.values())

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from graphs import check_against_onnxruntime, floats, inputs_for, parse
+from runner import run_reference
 
 SIZES = [{"b": 1, "n": 5, "m": 8}, {"b": 3, "n": 12, "m": 7}]
 IMAGE = "(float[b, 4, n, m] x) => (y)"
@@ -186,3 +187,41 @@ def test_random_transposed_convolutions(runner):
         inputs = inputs_for(model, {"b": 2, "n": 3, "m": 4})
         inputs["x"].flat[5] = np.inf  # It must reach the same outputs.
         check_against_onnxruntime(runner, model, inputs)
+
+
+def test_random_numbers_have_their_distribution_and_a_stream_for_each_node(runner, target):
+    model = parse(
+        """(float[n] x) => (a, b, c) {
+            a = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
+            b = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
+            c = RandomUniform<low = -1.0, high = 3.0, shape = [40000], seed = 7.0>()
+        }"""
+    )
+    a, b, c = runner.run(model, {"x": floats(40000)}, target)
+    np.testing.assert_allclose(np.quantile(a, [0.0228, 0.5, 0.8413]), [-1, 3, 5], atol=0.1)
+    np.testing.assert_allclose(np.quantile(c, [0, 0.25, 0.5, 1]), [-1, 0, 1, 3], atol=0.04)
+    assert np.abs(np.corrcoef([a, b, c, np.roll(a, 1)]) - np.eye(4)).max() < 0.02
+
+
+def test_determinants_pivot_and_may_be_zero(runner, target):
+    model = parse("(float[b, n, n] x) => (float[b] y) { y = Det(x) }")
+    x = floats(3, 7, 7)
+    x[0, 0, 0], x[1, :, 2] = 0, 0
+    check_against_onnxruntime(runner, model, {"x": x}, target)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        *[("q4_0", 18), ("q4_1", 20), ("q5_0", 22), ("q5_1", 24), ("q8_0", 34), ("q8_1", 36)],
+        *[("q2_k", 84), ("q3_k", 110), ("q4_k", 144), ("q5_k", 176), ("q6_k", 210)],
+        *[("iq4_nl", 18), ("mxfp4", 17)],
+    ],
+)
+def test_gguf_blocks(runner, name, size):
+    node = f'DequantizePacked<format = "gguf:{name}", shape = [3, {512 if "_k" in name else 64}]>(x)'
+    model = parse(f"(uint8[{6 * size}] x) => (float[3, ?] y) {{ y = {node} }}", opset=29)
+    blocks = np.random.default_rng(0).integers(0, 256, (6, size), np.uint8)
+    blocks[:, [0, 1, 3, -1, -3]] &= 0xBF  # The scales stay finite.
+    inputs = {"x": blocks.ravel()}
+    np.testing.assert_array_equal(runner.run(model, inputs), run_reference(model, inputs))

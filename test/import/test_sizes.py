@@ -109,22 +109,21 @@ RESHAPE = (
 )
 
 
-def test_an_input_that_decides_a_shape_needs_a_value(runner):
-    with pytest.raises(RefusedError, match="the input 'shape' decides a shape"):
-        runner.text(parse(RESHAPE))
-    assert runner.run(parse(RESHAPE), {"x": floats(24), "shape": ints(2, 3)})[0].shape == (4, 6)
+def test_an_input_that_decides_a_shape_becomes_a_constant_if_it_is_on_offer(runner):
+    assert "hs.read_size" in runner.text(parse(RESHAPE))
+    for offers in (False, True):
+        inputs = {"x": floats(24), "shape": ints(2, 3)}
+        assert runner.run(parse(RESHAPE), inputs, offers_all=offers)[0].shape == (4, 6)
     with pytest.raises(RefusedError, match=r"'shape' expects i64\[2\], but got i64\[3\]"):
-        runner.run(parse(RESHAPE), {"x": floats(24), "shape": ints(1, 2, 3)})
+        runner.run(parse(RESHAPE), {"x": floats(24), "shape": ints(1, 2, 3)}, offers_all=True)
 
 
-def test_a_shape_that_depends_on_data_is_refused(runner):
-    model = parse(
-        "(int64[n, 2] x) => (y) { s = ReduceMax(x, rows) y = Expand(x, s) }", rows=ints(0)
-    )
-    with pytest.raises(
-        RefusedError, match=r"Expand 'y': its shape must follow from .*not from data"
-    ):
-        runner.run(model, {"x": np.ones((1, 2), np.int64)})
+@pytest.mark.parametrize(
+    "nodes", ["y = Unsqueeze(x, given)", "w = Reshape(x, given) y = Conv(w, w)"]
+)
+def test_an_input_that_decides_an_axis_or_a_fixed_size_needs_a_value(runner, nodes):
+    with pytest.raises(RefusedError, match="the input 'given' decides a shape"):
+        runner.text(parse(f"(float[4] x, int64[3] given) => (y) {{ {nodes} }}"))
 
 
 def test_squeezing_all_ones_of_a_dynamic_shape(runner):
@@ -134,7 +133,7 @@ def test_squeezing_all_ones_of_a_dynamic_shape(runner):
         runner.run(model, {"x": floats(1, 1)})
 
 
-CHAIN = "(float[1, 3] x) => (a, c) { a = Neg(x) b = Abs(x) c = Det(b) }"
+CHAIN = "(float[1, 3] x) => (a, c) { a = Neg(x) b = Abs(x) c = Multinomial(b) }"
 
 
 def test_options_free_axes_and_select_outputs(runner):

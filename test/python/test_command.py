@@ -75,17 +75,37 @@ def test_an_input_that_decides_a_shape_becomes_a_constant(tmp_path):
     text = "g (float[6] x, int64[2] shape) => (float[A, B] y) { y = Reshape(x, shape) }"
     model, shape = save_onnx(tmp_path / "m.onnx", text), tmp_path / "shape.npy"
     np.save(shape, [3, 2])
-    assert hotshape("info", model, status=1)["needed_values"] == ["shape"]
+    assert [port["name"] for port in hotshape("info", model)["inputs"]] == ["x", "shape"]
     (run,) = hotshape("run", model, f"--input=shape={shape}")["runs"]
+    assert [port["name"] for port in run["inputs"]] == ["x"]
     assert run["outputs"][0]["shape"] == [3, 2]
     report = hotshape("run", model, f"--input=shape={shape}", f"--input=z={shape}", status=1)
     assert "no input 'z'" in report["error"]
 
 
+def test_an_input_that_decides_an_axis_must_be_given(tmp_path):
+    text = "g (float[6] x, int64[1] axes) => (float[A, B] y) { y = Unsqueeze(x, axes) }"
+    model, axes = save_onnx(tmp_path / "m.onnx", text), tmp_path / "axes.npy"
+    np.save(axes, [1])
+    assert hotshape("info", model, status=1)["needed_values"] == ["axes"]
+    (run,) = hotshape("run", model, f"--input=axes={axes}")["runs"]
+    assert run["outputs"][0]["shape"] == [6, 1]
+
+
+def test_every_command_takes_a_size_that_depends_on_data(tmp_path):
+    text = "g (float[N] x) => (int64[1, K] y) { r = Relu(x)  y = NonZero(r) }"
+    model, bundle = save_onnx(tmp_path / "m.onnx", text), tmp_path / "m.hsb"
+    hotshape("verify", model, "--dim=N=300")
+    hotshape("bench", model, "--dim=N=300", "--profile", "--seconds=0.01")
+    hotshape("compile", model, "--dim=N=3", "-o", bundle)
+    (run,) = hotshape("run", bundle, "--dim=N=5", "--fill=x=1", "--no-compile")["runs"]
+    assert run["outputs"][0]["first"] == [0, 1, 2, 3, 4]
+
+
 def test_info_lists_every_unsupported_op(tmp_path):
-    text = "g (float[N, 2, 2] x) => (float[N] y) { d = Det(x)  y = Frobnicate(d) }"
+    text = "g (float[N, 2, 2] x) => (float[N] y) { d = Multinomial(x)  y = Frobnicate(d) }"
     report = hotshape("info", save_onnx(tmp_path / "m.onnx", text), status=1)
-    assert [node["op"] for node in report["unsupported"]] == ["Det", "Frobnicate"]
+    assert [node["op"] for node in report["unsupported"]] == ["Multinomial", "Frobnicate"]
     assert report["inputs"] == [{"name": "x", "type": "f32", "shape": ["N", 2, 2]}]
 
 

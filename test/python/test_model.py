@@ -205,3 +205,21 @@ def test_precision_rounds_products_and_keeps_types():
         assert_array_equal(copy(a, same)[0], a - 1, strict=True)
     with pytest.raises(hotshape.Error, match="must be f16 or bf16, but is half"):
         hotshape.parse(text, "cpu", precision="half")
+
+
+def test_an_output_shape_may_depend_on_data():
+    text = """
+        !y = !hs.tensor<[k], i64>
+        func.func @main(%count: !hs.tensor<[], i64>) -> !y attributes {hs.data_dims = {k}} {
+          hs.read_size %count as "k" : !hs.tensor<[], i64>
+          %y = hs.iota along 0 : !y
+          return %y : !y
+        }"""
+    for target in ("ref", "cpu"):
+        model = hotshape.parse(text, target)
+        for count in (3, 0):
+            assert_array_equal(model(np.array(count))[0], np.arange(count), strict=True)
+        with pytest.raises(hotshape.Error, match="reads the size -1"):
+            model(-1)
+        with pytest.raises(hotshape.Error, match="depends on data"):
+            model.output_shapes({})

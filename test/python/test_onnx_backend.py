@@ -20,20 +20,27 @@ def test_runs_a_node():
     assert_array_equal(outputs["c"], X - 1)
 
 
-def test_each_value_of_a_shape_input_gets_its_own_model():
+def test_a_shape_may_be_an_input():
     model = model_of("g (float[N] x, int64[2] shape) => (float[A, B] y) { y = Reshape(x, shape) }")
     prepared = onnx_backend.prepare(model)
     for shape in ([2, 3], [3, -1], [2, 3]):
         assert_array_equal(prepared.run([X, np.array(shape)])[0], X.reshape(shape))
+
+
+def test_each_value_of_an_axis_input_gets_its_own_model():
+    model = model_of("g (float[N] x, int64[1] axes) => (float[A, B] y) { y = Unsqueeze(x, axes) }")
+    prepared = onnx_backend.prepare(model)
+    for axis in (0, 1, 0):
+        assert_array_equal(prepared.run([X, np.array([axis])])[0], np.expand_dims(X, axis))
     with pytest.raises(hotshape.UnsupportedModelError) as raised:
         prepared.run({"x": X})
-    assert raised.value.needed_values == ["shape"]
+    assert raised.value.needed_values == ["axes"]
 
 
 def test_lists_unsupported_nodes():
     with pytest.raises(hotshape.UnsupportedModelError) as raised:
-        onnx_backend.prepare(model_of("g (float[2, 2] x) => (float y) { y = Det(x) }"))
-    assert [op for op, _, _ in raised.value.nodes] == ["Det"]
+        onnx_backend.prepare(model_of("g (float[2, 2] x) => (int32[2, 1] y) { y = Multinomial(x) }"))
+    assert [op for op, _, _ in raised.value.nodes] == ["Multinomial"]
 
 
 def test_knows_its_devices():

@@ -44,12 +44,18 @@ CompileOptions optionsFor(const std::string &target) {
   return options;
 }
 
-std::vector<Tensor> runGuarded(const Model &model, const std::vector<TensorView> &inputs) {
+std::vector<Tensor> runGuarded(const Model &model, const std::vector<TensorView> &inputs,
+                               const std::vector<Tensor> &earlier) {
   std::vector<GuardedTensor> sources, results;
   std::vector<TensorView> sourceViews, resultViews;
   for (const TensorView &input : inputs)
     sourceViews.push_back(sources.emplace_back(model.device(), input).view());
-  for (const Shape &shape : model.outputShapes(model.dimensionsOf(inputs))) {
+  std::vector<Shape> shapes;
+  if (model.hasDataDependentShapes())
+    std::ranges::transform(earlier, std::back_inserter(shapes), &Tensor::shape);
+  else
+    shapes = model.outputShapes(model.dimensionsOf(inputs));
+  for (const Shape &shape : shapes) {
     TensorView blank{nullptr, model.outputs()[results.size()].type, shape};
     resultViews.push_back(results.emplace_back(model.device(), blank).view());
   }
@@ -192,7 +198,7 @@ Check &Check::judgedBy(const std::vector<TensorView> &inputs,
     SCOPED_TRACE("at " + testing::PrintToString(*lastSizes_));
     std::vector<Tensor> outputs = model.run(inputs);
     judge(outputs);
-    EXPECT_TRUE(std::ranges::equal(runGuarded(model, inputs), outputs, sameBits))
+    EXPECT_TRUE(std::ranges::equal(runGuarded(model, inputs, outputs), outputs, sameBits))
         << "a second call, from device memory, gives other bits";
   });
   return *this;

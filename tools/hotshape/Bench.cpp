@@ -13,6 +13,15 @@ constexpr size_t kMinCalls = 5, kMaxCalls = 1'000'000;
 constexpr size_t kTracedCalls = 100;
 constexpr int kDeviceRounds = 5;
 
+std::vector<Shape> findOutputShapes(const Model &model, const Inputs &inputs) {
+  if (!model.hasDataDependentShapes())
+    return model.outputShapes(inputs.sizes);
+  std::vector<Shape> shapes;
+  for (const Tensor &output : model.run(inputs.views()))
+    shapes.push_back(output.shape());
+  return shapes;
+}
+
 /// One call, with its inputs and outputs in the device's memory.
 class ResidentCall {
 public:
@@ -20,7 +29,7 @@ public:
     const Device &device = model.device();
     for (const Tensor &tensor : inputs.tensors)
       inputs_.push_back(memory_.emplace_back(device.upload(tensor)));
-    for (const Shape &shape : model.outputShapes(inputs.sizes))
+    for (const Shape &shape : findOutputShapes(model, inputs))
       outputs_.push_back(
           memory_.emplace_back(device.allocate(model.outputs()[outputs_.size()].type, shape)));
   }

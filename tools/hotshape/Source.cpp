@@ -21,16 +21,34 @@ const Program &Source::program() {
   return *program_;
 }
 
+bool Source::offerDecidingInputs(const Program &program, LoadOptions &options) const {
+  auto decides = [](const OpInfo &op) {
+    return op.op == "hs.read_size" || op.op == "hs.if" || op.op == "hs.while";
+  };
+  size_t offered = options.values.size();
+  for (const TensorInfo &input : program.inputs())
+    if (auto found = given_.find(input.name); found != given_.end())
+      options.values.insert(*found);
+  return options.values.size() > offered && std::ranges::any_of(program.ops(), decides);
+}
+
 Program Source::loadProgram() {
-  // Only the inputs that the importer asks for are offered, so that a misspelt name is not lost.
+  // Only inputs that the model has are offered, so that a misspelt name is not lost.
   LoadOptions options = arguments_.load;
   while (true) {
     try {
-      return Program::load(arguments_.model, options);
+      Program program = Program::load(arguments_.model, options);
+      if (offerDecidingInputs(program, options))
+        continue;
+      for (const auto &[name, value] : options.values)
+        if (std::ranges::count(program.inputs(), name, &TensorInfo::name) == 0)
+          given_.erase(name);
+      return program;
     } catch (const UnsupportedModelError &error) {
       size_t offered = options.values.size();
       for (const std::string &name : error.neededValues)
-        options.values.insert(given_.extract(name));
+        if (auto found = given_.find(name); found != given_.end())
+          options.values.insert(*found);
       if (options.values.size() == offered)
         throw;
     }

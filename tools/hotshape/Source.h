@@ -19,6 +19,8 @@ public:
   const std::map<std::string, Tensor> &givenInputs() const { return given_; }
 
 private:
+  /// Adds the given inputs to the values on offer, and says whether loading again may take one.
+  bool offerDecidingInputs(const Program &program, LoadOptions &options) const;
   Program loadProgram();
 
   const Arguments &arguments_;
