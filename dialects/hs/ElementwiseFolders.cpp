@@ -47,9 +47,12 @@ Value foldIdentity(Operation *op, Kind kind) {
   case Kind::Div:
   case Kind::Pow:
     return dropNeutral(1, kind == Kind::Mul);
+  case Kind::And:
+    if (first != last && typeOf(first).getElementType().isInteger(1))
+      return dropNeutral(1, true);
+    [[fallthrough]];
   case Kind::Min:
   case Kind::Max:
-  case Kind::And:
   case Kind::Or:
     return first == last ? first : Value();
   case Kind::Neg:

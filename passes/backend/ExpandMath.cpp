@@ -104,6 +104,16 @@ Lanes divideByConstant(Lanes x, double divisor) {
                 estimate);
 }
 
+/// As in a GELU of narrow floats: 1 is added to the result, so only its absolute error counts.
+bool mayBeRough(Operation *op) {
+  if (!isa<math::ErfOp, math::TanhOp>(op) || !op->hasOneUse() ||
+      !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
+                          arith::FastMathFlags::afn))
+    return false;
+  auto sum = dyn_cast<arith::AddFOp>(*op->user_begin());
+  return sum && (constantOf(sum.getLhs()) == 1 || constantOf(sum.getRhs()) == 1);
+}
+
 class Expander {
 public:
   Expander(const Chip &chip, FunctionOpInterface function)
@@ -124,6 +134,8 @@ private:
   Lanes operand(Operation *op, unsigned index) { return widen({emitter_, op->getOperand(index)}); }
 
   Expansion expansionOf(Operation *op) {
+    if (mayBeRough(op) && operand(op, 0).isSingleOnGpu())
+      return (isa<math::ErfOp>(op) ? roughErf : roughTanh)(operand(op, 0));
     if (isa_and_present<math::MathDialect>(op->getDialect()))
       if (Unary function = findUnary(op))
         return function(operand(op, 0));
@@ -162,9 +174,11 @@ private:
     double divisor = constantOf(op.getRhs()).value_or(0);
     int exponent = 0;
     // LLVM multiplies by the reciprocal of a power of two by itself.
-    if (divisor > 1 && divisor < 0x1p60 && std::frexp(divisor, &exponent) != 0.5)
-      return divideByConstant(operand(op, 0), divisor);
-    return std::nullopt;
+    if (!(divisor > 1 && divisor < 0x1p60) || std::frexp(divisor, &exponent) == 0.5)
+      return std::nullopt;
+    if (op->hasOneUse() && mayBeRough(*op->user_begin()))
+      return operand(op, 0) * (1 / divisor);
+    return divideByConstant(operand(op, 0), divisor);
   }
 
   Expansion expandExtremum(Operation *op) {

@@ -284,6 +284,17 @@ Lanes tanh(Lanes x) {
   return copySign(grown / (grown + 2.0), x);
 }
 
+Lanes roughErf(Lanes x) {
+  // The least absolute error, 6e-7, at this degree. It keeps falling, so no clamp is needed.
+  Lanes a = abs(x);
+  Lanes slope = horner(a, {-1.627889, -0.918509444, -0.148665431, 0.0295898591, -0.0029441027});
+  return copySign(x.real(1) - quickExp2(a * slope), x);
+}
+
+Lanes roughTanh(Lanes x) {
+  return mulAdd(quickDivide(x.real(1), quickExp2(x * (2 * log2e)) + 1.0), -2.0, 1.0);
+}
+
 Lanes sinh(Lanes x) {
   static const Polynomial kSmall = Polynomial::forOdd(sinhl, 1, {4, 7});
   Lanes a = abs(x), half = halfExp(a);

@@ -37,6 +37,10 @@ Lanes pow(Lanes x, Lanes y);
 Lanes rsqrt(Lanes x);
 Lanes erf(Lanes x);
 
+/// On a GPU, within 1e-6 of erf and tanh. That is no relative bound near zero.
+Lanes roughErf(Lanes x);
+Lanes roughTanh(Lanes x);
+
 Lanes sinh(Lanes x);
 Lanes cosh(Lanes x);
 Lanes tanh(Lanes x);

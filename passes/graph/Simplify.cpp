@@ -88,6 +88,21 @@ Value expandPower(OpBuilder &builder, Operation *op) {
   return make(Kind::Select, {make(Kind::IsInf, base), magnitude, root});
 }
 
+/// Exporters start a mask from `position >= 0`, which would make it differ from query to query.
+Value foldPositionTest(OpBuilder &builder, Operation *op) {
+  Value positions = op->getOperand(0);
+  while (isa_and_nonnull<hs::BroadcastOp, hs::ReshapeOp>(positions.getDefiningOp()))
+    positions = positions.getDefiningOp()->getOperand(0);
+  Type type = hs::typeOf(positions).getElementType();
+  if (!positions.getDefiningOp<hs::IotaOp>() || !type.isSignlessInteger(64) ||
+      hs::getSplatValue(op->getOperand(1)) != hs::getScalarAttr(type, 0))
+    return {};
+  Value always =
+      hs::createLiteral(builder, op->getLoc(), Tensor::fromValues(ElementType::Bool, {}, {1}));
+  return hs::create<hs::BroadcastOp>(builder, op->getLoc(), always,
+                                     hs::typeOf(op->getResult(0)).getShape());
+}
+
 Value simplifyOp(OpBuilder &builder, Operation *op) {
   SmallVector<Value, 1> folded;
   if (succeeded(builder.tryFold(op, folded)) && !folded.empty())
@@ -96,6 +111,8 @@ Value simplifyOp(OpBuilder &builder, Operation *op) {
     return shrinkSplat(builder, literal);
   if (Value constant = foldConstant(builder, op))
     return constant;
+  if (producedBy(op->getResult(0), Kind::GreaterEqual))
+    return foldPositionTest(builder, op);
   return producedBy(op->getResult(0), Kind::Pow) ? expandPower(builder, op) : Value();
 }
 

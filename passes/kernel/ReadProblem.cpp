@@ -296,6 +296,9 @@ private:
     for (Value operand : op->getOperands())
       node.operands.push_back(scalar(operand, point));
     const Node *source = node.operands.front();
+    if (isa<arith::ExtFOp>(op) && source->kind == Kind::Constant)
+      return constant(
+          FloatAttr::get(node.type, cast<FloatAttr>(source->constant).getValueAsDouble()));
     if (isa<arith::ExtFOp>(op) && mayBeSkipped(op) &&
         isa_and_nonnull<arith::TruncFOp>(source->op) && mayBeSkipped(source->op) &&
         source->operands[0]->type == node.type)

@@ -30,7 +30,9 @@ Value RunningSoftmax::exp2(Value exponent) {
   return math::Exp2Op::create(b_, exponent, arith::FastMathFlags::afn);
 }
 
-double RunningSoftmax::lateScale() const { return problem_.scale * std::numbers::log2e; }
+double RunningSoftmax::lateScale() const {
+  return (isBiased() ? 1 : problem_.scale) * std::numbers::log2e;
+}
 
 Value RunningSoftmax::scaleRows(Value tile, Value factors) {
   return arith::MulFOp::create(b_, tile, b_.relayout(factors, tile::layoutOf(tile.getType())));
@@ -43,8 +45,8 @@ Tiles RunningSoftmax::start() {
 
 Value RunningSoftmax::score(Value products, const SizeExpr &batch, const SizeExpr &firstQuery,
                             const SizeExpr &firstKey) {
-  Value scores = scalesLate() ? products : times(products, problem_.scale);
-  if (problem_.factors.size() > 3) {
+  Value scores = scalesLate() && !isBiased() ? products : times(products, problem_.scale);
+  if (isBiased()) {
     Scope scope(b_, layout_);
     scope.fix(problem_.batch, batch).span(problem_.m, firstQuery, 0).span(problem_.k, firstKey, 1);
     // Rounding as the unfused graph does lets a huge finite mask swallow the scores.
@@ -75,6 +77,9 @@ Value RunningSoftmax::mask(Value scores, const SizeExpr &firstQuery, const SizeE
 /// first, by a loop that otherwise does not run.
 Value RunningSoftmax::weighLate(Value scores, Value reference) {
   constexpr double kHuge = 0x1p22;
+  Value shift = b_.relayout(arith::NegFOp::create(b_, reference), layout_);
+  if (isBiased())
+    return exp2(b_.multiplyAdd(scores, constant(layout_, lateScale()), shift));
   Value isHuge = b_.any(arith::CmpFOp::create(b_, arith::CmpFPredicate::OGT,
                                               math::AbsFOp::create(b_, reference),
                                               constant(rowLayout_, kHuge)));
@@ -83,8 +88,7 @@ Value RunningSoftmax::weighLate(Value scores, Value reference) {
   })[0];
   Value factor =
       arith::SelectOp::create(b_, isHuge, constant(layout_, 1), constant(layout_, lateScale()));
-  return exp2(
-      b_.multiplyAdd(scores, factor, b_.relayout(arith::NegFOp::create(b_, reference), layout_)));
+  return exp2(b_.multiplyAdd(scores, factor, shift));
 }
 
 RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value total) {
@@ -110,7 +114,8 @@ RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value tota
 }
 
 Value RunningSoftmax::normalize(Value mixed, Value total) {
-  Value scale = arith::DivFOp::create(b_, constant(rowLayout_, 1), sum(total, false));
+  Value scale = arith::DivFOp::create(b_, constant(rowLayout_, 1), sum(total, false),
+                                      arith::FastMathFlags::arcp);
   // With no keys at all, the result is an empty sum.
   return scaleRows(mixed, b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(rowLayout_, 0)));
 }

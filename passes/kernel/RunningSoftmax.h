@@ -31,8 +31,12 @@ private:
   mlir::Value times(mlir::Value tile, double factor);
   mlir::Value sum(mlir::Value tile, bool withinThreads);
   mlir::Value exp2(mlir::Value exponent);
-  /// Without a bias, a positive scale can wait until the exponent is formed.
-  bool scalesLate() const { return problem_.factors.size() == 3 && problem_.scale > 0; }
+  bool isBiased() const { return problem_.factors.size() > 3; }
+  /// Whether a positive factor waits until the exponent is formed. A biased score may be any number
+  /// of its type, and only those of f16 are safe from overflow.
+  bool scalesLate() const {
+    return isBiased() ? problem_.factors[0]->type.isF16() : problem_.scale > 0;
+  }
   double lateScale() const;
   mlir::Value mask(mlir::Value scores, const SizeExpr &firstQuery, const SizeExpr &firstKey);
   mlir::Value weighLate(mlir::Value scores, mlir::Value reference);

@@ -294,9 +294,17 @@ Value buildScalar(OpBuilder &builder, Operation *elementwise, ValueRange scalars
     result = emitter.onFloats(kind, wide.front(), wide.back());
   else
     result = emitter.onIntegers(kind, wide.front(), wide.back(), isSigned(from));
-  if (isNarrowFloat(to))
-    return emitter.make<arith::TruncFOp>(to, result, arith::RoundingModeAttr(), contract);
-  return result;
+  if (!isNarrowFloat(to))
+    return result;
+  // A narrow result does not need the last bits of f32. No f16 is as small as an f32 denormal.
+  auto allow = [&](arith::FastMathFlags flags) {
+    result.getDefiningOp()->setAttr("fastmath", builder.getAttr<arith::FastMathFlagsAttr>(flags));
+  };
+  if (kind == Kind::Erf || kind == Kind::Tanh)
+    allow(arith::FastMathFlags::afn);
+  if (kind == Kind::Sigmoid && to.isF16())
+    allow(arith::FastMathFlags::arcp);
+  return emitter.make<arith::TruncFOp>(to, result, arith::RoundingModeAttr(), contract);
 }
 
 } // namespace hotshape
