@@ -111,6 +111,9 @@ Schedule chooseColumnReduce(const ScheduleRequest &request, int lanes) {
 Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
   const MatrixInstruction *instruction = request.chip.bestInstruction(request.problem.type);
   bool isWgmma = instruction && instruction->family == MatrixInstruction::Family::Wgmma;
+  if (std::optional<Schedule> overlapped =
+          isWgmma ? chooseOverlappedAttention(request) : std::nullopt)
+    return *overlapped;
   int64_t depth = roundUp(request.trait(traits::kDepth).value, 32),
           columns = roundUp(request.n.value, 32);
   Schedule schedule;
@@ -130,9 +133,14 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
     if (instruction && instruction->a.extent(Layout::kReplicated) > 1 && columns > 64)
       schedule.tileK = instruction->k;
   }
+  // Small tiles waste least on a diagonal, and leave registers for a bias.
+  bool isPlain = request.trait(traits::kCausal).value + request.trait(traits::kBiased).value == 0;
   if (isWgmma && request.m.value > 64 && columns > 32 &&
-      request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits)
-    schedule.tileM = 128;
+      request.batch.value * divideUp(request.m.value, 128) >= 2 * request.chip.computeUnits) {
+    schedule.tileM = isPlain ? 128 : 64;
+    schedule.tileK = std::min(schedule.tileK, isPlain ? 128 : 64);
+  }
+  schedule.bandM = chooseAttentionBand(request);
   auto sharedBytes = [&] {
     constexpr int64_t kPad = 8;
     int64_t elements = (schedule.tileM + kPad) * (depth + schedule.tileK + 2 * kPad) +
@@ -150,6 +158,16 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
 }
 
 } // namespace
+
+int chooseAttentionBand(const ScheduleRequest &request) {
+  constexpr int64_t kCacheBytes = 32 << 20;
+  if (request.trait(traits::kCausal).value == 0)
+    return 1;
+  int64_t bytes = request.k.value * (request.trait(traits::kDepth).value + request.n.value) *
+                  static_cast<int64_t>(byteSize(request.problem.type));
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(std::clamp<int64_t>(kCacheBytes / bytes, 1, 256)));
+}
 
 int chooseSplit(const ScheduleRequest &request, int64_t tiles, int64_t leastDepth) {
   int64_t split = std::min(request.chip.computeUnits / tiles, request.k.value / leastDepth);

@@ -19,7 +19,7 @@ constexpr std::string_view kPasses = "passes";
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether A and B are plain strided matrices, with no window or other view.
 constexpr std::string_view kStrided = "strided";
-/// Of a contraction: whether its epilogue has a function or reads a tile as large as its own.
+/// Of a contraction: 2 if its epilogue has a function, else 1 if it reads a tile like its own.
 constexpr std::string_view kHeavyEpilogue = "heavy_epilogue";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";
@@ -67,6 +67,8 @@ Schedule chooseCpuContraction(const ScheduleRequest &request);
 Schedule chooseGpuSchedule(const ScheduleRequest &request);
 Schedule chooseAmdContraction(const ScheduleRequest &request);
 Schedule chooseNvidiaContraction(const ScheduleRequest &request);
+/// How many batches of a causal attention go from their longest rows to their shortest together.
+int chooseAttentionBand(const ScheduleRequest &request);
 /// Nothing if the work is too short for producers to pay.
 std::optional<Schedule> chooseOverlappedAttention(const ScheduleRequest &request);
 /// f32 as sums of bf16 products, where that is faster than FMA.

@@ -147,6 +147,25 @@ Schedule chooseNvidiaContraction(const ScheduleRequest &request) {
              : chooseMmaSync(request, instruction);
 }
 
+std::optional<Schedule> chooseOverlappedAttention(const ScheduleRequest &request) {
+  int64_t keys = request.k.value, width = request.n.value, units = request.chip.computeUnits;
+  // Narrow heads wait for the exponentials, which over many keys more blocks at once hide better.
+  if (request.m.value <= 64 || keys <= 64 || width <= 32 || (width <= 64 && keys > 512) ||
+      2 * request.batch.value * divideUp(request.m.value, 128) < units)
+    return std::nullopt;
+  Schedule schedule =
+      startSchedule(*request.chip.bestInstruction(request.problem.type), 128, 1, 128, 2);
+  schedule.producers = kWarpGroup;
+  schedule.teams = 2;
+  schedule.bandM = chooseAttentionBand(request);
+  // Resident blocks get even shares of a causal mask only if all its tiles are sorted by length.
+  if (request.trait(traits::kCausal).value == 0 || request.batch.value <= 2 * schedule.bandM) {
+    schedule.blocks = static_cast<int>(units);
+    schedule.bandM *= request.trait(traits::kCausal).value == 0 ? 1 : 2;
+  }
+  return schedule;
+}
+
 Schedule chooseSplitContraction(const ScheduleRequest &request) {
   const MatrixInstruction &instruction = *request.chip.bestInstruction(ElementType::BF16);
   if (instruction.family != MatrixInstruction::Family::Wgmma || request.k.value < 32)

@@ -207,12 +207,16 @@ Type chooseVectorType(const Problem &problem) {
   });
 }
 
-bool hasHeavyEpilogue(const Problem &problem) {
-  return llvm::any_of(problem.nodes, [&](const Node &node) {
-    return isa_and_nonnull<math::MathDialect>(node.op ? node.op->getDialect() : nullptr) ||
-           (node.kind == Kind::Load && problem.m.appearsIn(node.offset) &&
-            problem.n.appearsIn(node.offset));
-  });
+int weighEpilogue(const Problem &problem) {
+  int weight = 0;
+  for (const Node &node : problem.nodes) {
+    if (isa_and_nonnull<math::MathDialect>(node.op ? node.op->getDialect() : nullptr))
+      return 2;
+    if (node.kind == Kind::Load && problem.m.appearsIn(node.offset) &&
+        problem.n.appearsIn(node.offset))
+      weight = 1;
+  }
+  return weight;
 }
 
 std::vector<int> findAlignmentSymbols(const Problem &problem, int64_t lanes) {
@@ -352,8 +356,7 @@ ProblemShape summarize(const Problem &problem) {
       set(traits::kStrided, 1);
     set(traits::kAAlongM, Problem::isContiguous(problem.factors[0]->offset, problem.m) ? 1 : 0);
     set(traits::kFlatM, problem.m.loops.size() <= 1 ? 1 : 0);
-    if (hasHeavyEpilogue(problem))
-      set(traits::kHeavyEpilogue, 1);
+    set(traits::kHeavyEpilogue, weighEpilogue(problem));
     if (problem.hasSparseA && canSkipZeros(problem))
       set(traits::kSparseA, 1);
     if (problem.multipliesBytes)

@@ -17,11 +17,10 @@ struct RegisterShares {
 };
 
 /// Nothing if an even share is enough. Trading takes the whole register file for one block.
-std::optional<RegisterShares> tradeRegisters(const KernelBuilder &b, bool onlyOrdersBoxes,
-                                             int64_t held) {
+std::optional<RegisterShares> tradeRegisters(const KernelBuilder &b, int64_t least, int64_t held) {
   constexpr int64_t kFile = 65536, kGrain = 8, kMost = 240, kWaveGroup = 128, kWorkingRoom = 56;
   int64_t producers = b.schedule.producers, all = b.threads() + producers;
-  int64_t even = kFile / all / kGrain * kGrain, least = onlyOrdersBoxes ? 32 : 88;
+  int64_t even = kFile / all / kGrain * kGrain;
   int64_t gained =
       std::min((even * all - least * producers) / b.threads() / kGrain * kGrain, kMost);
   if (producers % kWaveGroup != 0 || held + kWorkingRoom <= even || gained <= even)
@@ -41,6 +40,14 @@ ProducerRing::ProducerRing(KernelBuilder &b, const MatrixUnit &unit, ArrayRef<St
   SmallVector<int64_t> arrivals(slots, fillers);
   arrivals.append(slots, unit.threads() / b.chip.waveSize * cluster);
   signals_.emplace(b, arrivals);
+}
+
+int64_t ProducerRing::producerRegisters() const {
+  constexpr int64_t kForBoxes = 32, kForAddresses = 88, kBesideTiles = 24;
+  int64_t fetched = 0;
+  for (const Stager *operand : operands_)
+    fetched += operand->fetchedRegisters();
+  return onlyOrdersBoxes() ? kForBoxes : std::max(kForAddresses, 2 * fetched + kBesideTiles);
 }
 
 void ProducerRing::startEarly(const SizeExpr &steps) {
@@ -126,7 +133,10 @@ void ProducerRing::release(const SizeExpr &turn, const SizeExpr &guard) {
 void forkProducers(KernelBuilder &b, ArrayRef<const ProducerRing *> rings, int64_t cluster,
                    int64_t heldRegisters, function_ref<void()> produce) {
   bool onlyOrdersBoxes = llvm::all_of(rings, std::mem_fn(&ProducerRing::onlyOrdersBoxes));
-  std::optional<RegisterShares> shares = tradeRegisters(b, onlyOrdersBoxes, heldRegisters);
+  int64_t needed = 0;
+  for (const ProducerRing *ring : rings)
+    needed = std::max(needed, ring->producerRegisters());
+  std::optional<RegisterShares> shares = tradeRegisters(b, needed, heldRegisters);
   Signals::publishAll(b);
   cluster > 1 ? b.sync(SyncKind::ClusterBarrier, cluster) : b.sync(SyncKind::Barrier);
   SizeExpr wave = SizeExpr::symbol(tile::kWave) - b.threads() / b.chip.waveSize;

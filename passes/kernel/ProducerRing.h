@@ -12,6 +12,9 @@ public:
   ProducerRing(KernelBuilder &builder, const MatrixUnit &unit, llvm::ArrayRef<Stager *> operands,
                int64_t slots, const SizeExpr &turns, int64_t cluster, PlaceOf placeOf);
 
+  /// About how many each producer needs.
+  int64_t producerRegisters() const;
+
   /// For producers: stages what it can of the first `steps` before the previous kernel has ended.
   void startEarly(const SizeExpr &steps);
   void fill(const SizeExpr &step, const SizeExpr &turn);

@@ -140,6 +140,12 @@ Value Stager::fetch(const Place &place, const SizeExpr &guard) {
   return scopeAt(place, guard).evaluateWithin(node_, depth_);
 }
 
+int64_t Stager::fetchedRegisters() const {
+  int64_t bytes = layout_.vectorWidth() * bytesOf(node_->type);
+  int64_t vectors = layout_.count(Layout::Owner::Register) / layout_.vectorWidth();
+  return policy_ == Policy::Registers ? vectors * std::max<int64_t>(bytes / 4, 1) : 0;
+}
+
 bool Stager::startsEarly() const {
   return policy_ != Policy::Registers && b_.problem.buffers[node_->buffer].isWeight;
 }

@@ -46,6 +46,9 @@ public:
   /// What the boxes of one step hold.
   int64_t bytes() const { return stagedRows_ * shared_.depth * bytesOf(shared_.type); }
 
+  /// What a thread holds between `fetch` and `put`.
+  int64_t fetchedRegisters() const;
+
   /// Each is for one policy. A tile counts only if `guard` holds.
   mlir::Value fetch(const Place &place, const SizeExpr &guard);
   void put(mlir::Value fetched, const SizeExpr &slot);

@@ -102,10 +102,9 @@ private:
     need(table.cuda.setContext, "", "cuCtxSetCurrent");
     need(table.cuda.setFunctionAttribute, "", "cuFuncSetAttribute");
     want(table.cuda.launchEx, "", "cuLaunchKernelEx");
-    want(table.cuda.linkCreate, "", "cuLinkCreate_v2");
-    want(table.cuda.linkAdd, "", "cuLinkAddData_v2");
-    want(table.cuda.linkComplete, "", "cuLinkComplete");
-    want(table.cuda.linkDestroy, "", "cuLinkDestroy");
+    want(table.cuda.libraryLoad, "", "cuLibraryLoadData");
+    want(table.cuda.libraryModule, "", "cuLibraryGetModule");
+    want(table.cuda.libraryUnload, "", "cuLibraryUnload");
     want(table.cuda.graphAddEdges, "", "cuGraphAddDependencies_v2");
     want(table.cuda.encodeTensorMap, "", "cuTensorMapEncodeTiled");
   }

@@ -165,11 +165,11 @@ struct GpuDriver {
     /// These may be null.
     Result (*launchEx)(const driver::CudaLaunchConfig *, Handle function, void **arguments,
                        void **extra);
-    Result (*linkCreate)(unsigned optionCount, int *options, void **values, Handle *link);
-    Result (*linkAdd)(Handle link, int kind, const void *data, size_t bytes, const char *name,
-                      unsigned optionCount, int *options, void **values);
-    Result (*linkComplete)(Handle link, void **code, size_t *bytes);
-    Result (*linkDestroy)(Handle link);
+    Result (*libraryLoad)(Handle *library, const void *code, int *options, void **values,
+                          unsigned optionCount, int *libraryOptions, void **libraryValues,
+                          unsigned libraryOptionCount);
+    Result (*libraryModule)(Handle *module, Handle library);
+    Result (*libraryUnload)(Handle library);
     Result (*graphAddEdges)(Handle graph, const Handle *from, const Handle *to,
                             const driver::CudaEarlyEdge *, size_t count);
     Result (*encodeTensorMap)(driver::CudaTensorMap *, int type, uint32_t rank, void *address,

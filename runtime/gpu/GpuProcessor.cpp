@@ -212,32 +212,29 @@ std::shared_ptr<void> GpuProcessor::loadModule(const std::shared_ptr<const std::
   std::array<char, 4096> complaints{};
   std::array options{kErrorLogOption, kErrorLogSizeOption};
   std::array<void *, 2> values{complaints.data(), pointerTo(complaints.size())};
+  // Loading PTX as a module holds up all launches while it is assembled. A library is assembled on
+  // the side and, unlike by the linker, as a whole program.
+  const auto &cuda = driver_.cuda;
   Handle handle = nullptr;
-  void *code = const_cast<char *>(image->c_str());
-  driver::Result result = driver::kSuccess;
-  std::shared_ptr<void> linker;
-  // Loading PTX holds up all launches while it is assembled. The linker assembles it on the side.
-  if (const auto &cuda = driver_.cuda; driver_.vendor == Vendor::Nvidia && cuda.linkCreate) {
-    constexpr int kPtxInput = 1;
-    Handle link = nullptr;
-    size_t bytes = 0;
-    driver_.check(cuda.linkCreate(options.size(), options.data(), values.data(), &link),
-                  "start its linker");
-    linker = own(link, cuda.linkDestroy);
-    result = cuda.linkAdd(link, kPtxInput, code, image->size() + 1, "kernel", 0, nullptr, nullptr);
-    if (result == driver::kSuccess)
-      result = cuda.linkComplete(link, &code, &bytes);
-  }
-  if (result == driver::kSuccess)
-    result = driver_.moduleLoad(&handle, code, 0, nullptr, nullptr);
-  if (result != driver::kSuccess)
-    driver_.fail(result, "load a kernel's code" +
-                             (complaints.front() != 0 ? " (" + toText(complaints) + ")" : ""));
+  driver::Result result = cuda.libraryLoad
+                              ? cuda.libraryLoad(&handle, image->c_str(), options.data(),
+                                                 values.data(), options.size(), nullptr, nullptr, 0)
+                              : driver_.moduleLoad(&handle, image->c_str(), 0, nullptr, nullptr);
+  auto check = [&](driver::Result result) {
+    if (result != driver::kSuccess)
+      driver_.fail(result, "load a kernel's code" +
+                               (complaints.front() != 0 ? " (" + toText(complaints) + ")" : ""));
+  };
+  check(result);
   std::shared_ptr<void> module = own(handle, [this, image](Handle handle) {
-    driver_.moduleUnload(handle);
+    (driver_.cuda.libraryLoad ? driver_.cuda.libraryUnload : driver_.moduleUnload)(handle);
     std::scoped_lock lock(modulesMutex_);
     modules_.erase(image.get());
   });
+  if (cuda.libraryLoad) {
+    check(cuda.libraryModule(&handle, module.get()));
+    module = {module, handle};
+  }
   std::scoped_lock lock(modulesMutex_);
   modules_[image.get()] = module;
   return module;
