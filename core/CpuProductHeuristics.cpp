@@ -120,8 +120,8 @@ private:
     schedule_.registerN = cpuPanelWidth(request_.chip, request_.problem.type, n_.value);
     int64_t vectors = schedule_.registerN / lanes_;
     int64_t tallest = isShallow() ? 3 : vectors == 1 ? 10 : vectors == 5 ? 4 : 8;
-    // Without VNNI, each factor of bytes is split in two.
-    int64_t factors = (vectors + 1) * (has(traits::kBytes) && lanes_ < 16 ? 2 : 1);
+    // Without a dot instruction, each word is split in two.
+    int64_t factors = (vectors + 1) * (has(traits::kWords) && lanes_ < 16 ? 2 : 1);
     setHeight(std::min((request_.chip.registers - factors) / vectors, tallest));
   }
 

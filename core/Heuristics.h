@@ -35,8 +35,8 @@ constexpr std::string_view kAAlongM = "a_along_m";
 constexpr std::string_view kFlatM = "flat_m";
 /// Of a contraction: whether many elements of A are likely to be zero, and can be skipped.
 constexpr std::string_view kSparseA = "sparse_a";
-/// Of a contraction: whether each element of A and B is four bytes.
-constexpr std::string_view kBytes = "bytes";
+/// Of a contraction: whether each element of A and B is a word of several narrow ones.
+constexpr std::string_view kWords = "words";
 } // namespace traits
 
 /// The CPU's values for `Schedule::instruction`. The vectors of plain "fma" run along n.

@@ -338,16 +338,21 @@ def Tile_BitsOp : Tile_Op<"bits", [Pure]> {
   let assemblyFormat = "$condition attr-dict `:` type($condition)";
 }
 
-def Tile_DotBytesOp : Tile_Op<"dot_bytes", [Pure, AllTypesMatch<["a", "b", "sums", "result"]>]> {
-  let summary = "On the CPU, adds to each i32 the products of four unsigned and four signed bytes";
-  let description = [{ With `vnni` it may only run where `tile.has_vnni` is true. }];
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sums, UnitAttr:$vnni);
+def Tile_DotWordsOp : Tile_Op<"dot_words", [Pure, AllTypesMatch<["a", "b", "sums", "result"]>]> {
+  let summary = "On the CPU, adds to each sum the products of the elements in two 32-bit words";
+  let description = [{
+    For i32 sums, a word of `a` holds four unsigned bytes, and one of `b` four signed ones. For f32
+    sums each holds two bf16. A `native` one may only run where `tile.has_dot` is true, and takes
+    subnormal numbers for zeros.
+  }];
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sums, UnitAttr:$native);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = "(`vnni` $vnni^)? $a `,` $b `,` $sums attr-dict `:` type($result)";
+  let assemblyFormat = "(`native` $native^)? $a `,` $b `,` $sums attr-dict `:` type($result)";
 }
 
-def Tile_HasVnniOp : Tile_Op<"has_vnni", [Pure]> {
-  let summary = "Whether the processor that runs the kernel has AVX-512 VNNI";
+def Tile_HasDotOp : Tile_Op<"has_dot", [Pure]> {
+  let summary = "Whether the running processor has AVX-512's dot product for sums of this type";
+  let arguments = (ins TypeAttr:$sum_type);
   let results = (outs I1:$result);
-  let assemblyFormat = "attr-dict";
+  let assemblyFormat = "$sum_type attr-dict";
 }

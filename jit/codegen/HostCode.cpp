@@ -30,6 +30,8 @@ uint64_t findSupportFunction(StringRef name) {
        addressOf([](float x) { return std::bit_cast<_Float16>(floatToBfloat(x)); })},
       {"fma", addressOf([](double a, double b, double c) { return std::fma(a, b, c); })},
       {"fmaf", addressOf([](float a, float b, float c) { return std::fma(a, b, c); })},
+      {"hotshape_has_bf16",
+       addressOf([]() -> int { return __builtin_cpu_supports("avx512bf16"); })},
       {"hotshape_has_vnni",
        addressOf([]() -> int { return __builtin_cpu_supports("avx512vnni"); })},
       {"memcpy", reinterpret_cast<uint64_t>(&memcpy)},

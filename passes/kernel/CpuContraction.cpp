@@ -3,6 +3,8 @@
 // thread's memory, so that one row's worth of epilogue serves tiles of every height.
 #include "core/Heuristics.h"
 #include "core/Numbers.h"
+#include "passes/kernel/CpuBfloats.h"
+#include "passes/kernel/CpuDepth.h"
 #include "passes/kernel/Skeletons.h"
 
 using namespace mlir;
@@ -28,7 +30,7 @@ public:
         sumType_(problem_.reductions.front().identities.front().getType()),
         height_(b.schedule.registerM), width_(b.schedule.registerN), lanes_(b.schedule.vector),
         mostStrips_(b.schedule.tileM / height_), mostPanels_(b.schedule.tileN / width_),
-        split_(b.schedule.splitK), alongK_(b.schedule.instruction == kFmaAlongK) {
+        split_(b.schedule.splitK), alongK_(b.schedule.instruction == kFmaAlongK), k_(b) {
     b.require((alongK_ || width_ % lanes_ == 0) && b.schedule.tileN % width_ == 0 &&
                   b.schedule.tileM % height_ == 0,
               "vector must divide register_n, and the register tile the tile");
@@ -37,7 +39,6 @@ public:
       std::swap(m_, n_);
       std::swap(a_, bNode_);
     }
-    divideDepth();
   }
 
   void emit() {
@@ -49,6 +50,7 @@ public:
                       ceilDiv(strips * panels * ((height_ + 4) * width_), lanes_);
     SizeExpr tiles = batch * bands * slabs, block = b_.launch(tiles * split_, 1, cycles);
     part_ = b_.takeDigit(block, split_, "split");
+    k_.takePart(part_);
     tile_ = block;
     // With slabs fastest, a thread keeps the same rows from one kernel to the next.
     SizeExpr slab = b_.takeDigit(block, slabs, "slab"), band = b_.takeDigit(block, bands, "band");
@@ -56,12 +58,9 @@ public:
     std::tie(firstStrip_, stripCount_) = deal(strips, bands, band, "strip");
     std::tie(firstPanel_, panelCount_) = deal(panels, slabs, slab, "panel");
     nextPanel_ = mod(firstPanel_ + panelCount_, panels);
-    hasOneSlab_ = slabs == 1 && steps_ == 1;
+    hasOneSlab_ = slabs == 1 && k_.steps == 1;
     allocate(tiles);
-    // A kernel runs on every processor of its chip's row, so it holds the loops for both kinds.
-    if (problem_.multipliesBytes && lanes_ == 16 && b_.chip.name == "avx512" && !alongK_)
-      hasVnni_ = tile::HasVnniOp::create(b_, b_.getI1Type());
-    b_.loop(steps_, "step", [&](const SizeExpr &step) { emitStep(step); });
+    b_.loop(k_.steps, "step", [&](const SizeExpr &step) { emitStep(step); });
     if (split_ > 1)
       b_.when(b_.arrive(tile_, tiles), [&] {
         b_.loop(stripCount_, "strip", [&](const SizeExpr &strip) {
@@ -71,19 +70,14 @@ public:
   }
 
 private:
-  /// A stretch of the innermost loop of k.
-  struct Piece {
-    /// Its place in the step.
-    SizeExpr number;
-    SizeExpr outer, start, depth;
-  };
+  using Piece = CpuDepth::Piece;
 
   /// One register tile in one step. Its strip and panel count from the block's first.
   struct Place {
     SizeExpr step, strip, panel;
     /// Of the columns that are multiplied.
     int64_t width;
-    bool usesVnni = false;
+    bool isNative = false;
   };
 
   /// The start and length of one of `shares` even shares, so that no block is left with a sliver.
@@ -95,48 +89,8 @@ private:
     return {first, b_.let(floorDiv((share + 1) * count, shares) - first, hint + "s")};
   }
 
-  /// A step takes several short runs of the innermost loop, or one part of a long run.
-  void divideDepth() {
-    outerK_ = problem_.k;
-    if (!outerK_.loops.empty())
-      run_.loops.push_back(outerK_.loops.pop_back_val());
-    int64_t tileK = b_.schedule.tileK;
-    SizeExpr run = b_.extentOf(run_), runs = b_.extentOf(outerK_);
-    deepest_ = std::clamp<int64_t>(run.asConstant().value_or(tileK), 1, tileK);
-    piecesPerRun_ = ceilDiv(run, deepest_);
-    piecesPerStep_ = tileK / deepest_;
-    if (runs.isConstant() && runs != 0)
-      piecesPerStep_ = divideUp(runs.constantTerm(), divideUp(runs.constantTerm(), piecesPerStep_));
-    steps_ = max(ceilDiv(runs * piecesPerRun_, piecesPerStep_ * split_), 1);
-  }
-
-  Piece pieceAt(const SizeExpr &step, const SizeExpr &number) {
-    SizeExpr piece = (part_ * steps_ + step) * piecesPerStep_ + number, run = b_.extentOf(run_);
-    SizeExpr start = b_.takeDigit(piece, piecesPerRun_, "part") * deepest_;
-    SizeExpr depth = mod(run, deepest_) == 0 ? deepest_ : min(deepest_, run - start);
-    return {number, b_.let(piece, "run", b_.extentOf(outerK_)), start, depth};
-  }
-
-  Tiles forPieces(const SizeExpr &step, ValueRange initial,
-                  function_ref<Tiles(const Piece &, ValueRange)> body) {
-    SizeExpr pieces = b_.extentOf(outerK_) * piecesPerRun_;
-    SizeExpr count = pieces == steps_ * (piecesPerStep_ * split_)
-                         ? piecesPerStep_
-                         : min(piecesPerStep_, pieces - (part_ * steps_ + step) * piecesPerStep_);
-    return b_.loop(count, "piece", initial, [&](const SizeExpr &number, ValueRange values) {
-      return body(pieceAt(step, number), values);
-    });
-  }
-
-  void forPieces(const SizeExpr &step, function_ref<void(const Piece &)> body) {
-    forPieces(step, {}, [&](const Piece &piece, ValueRange) {
-      body(piece);
-      return Tiles();
-    });
-  }
-
   Scope scopeOf(const Layout &layout, const Piece &piece) {
-    return Scope(b_, layout).fix(problem_.batch, batch_).fix(outerK_, piece.outer);
+    return Scope(b_, layout).fix(problem_.batch, batch_).fix(k_.outer, piece.outer);
   }
 
   SizeExpr firstRow(const SizeExpr &strip) const { return (firstStrip_ + strip) * height_; }
@@ -161,11 +115,11 @@ private:
   /// The step from one element of A to the next along k, if A can be read where it lies.
   std::optional<SizeExpr> findStrideOfA() const {
     if (a_->kind != Node::Kind::Load || a_->type != sumType_ ||
-        llvm::any_of(a_->guards, [&](const SizeExpr &guard) { return run_.appearsIn(guard); }))
+        llvm::any_of(a_->guards, [&](const SizeExpr &guard) { return k_.run.appearsIn(guard); }))
       return std::nullopt;
-    if (run_.loops.empty())
+    if (k_.run.loops.empty())
       return 1;
-    const Loop &k = run_.loops.front();
+    const Loop &k = k_.run.loops.front();
     SizeExpr start = a_->offset.substitute(k.name, 0),
              stride = a_->offset.substitute(k.name, 1) - start;
     if (start + stride * k.index() != a_->offset ||
@@ -179,13 +133,13 @@ private:
   void allocateForA() {
     strideOfA_ = findStrideOfA();
     if (!strideOfA_) {
-      stripIsDepthMajor_ = runsAlong(a_, m_) && !runsAlong(a_, run_);
+      stripIsDepthMajor_ = runsAlong(a_, m_) && !runsAlong(a_, k_.run);
       group_ = stripIsDepthMajor_ ? std::min<int64_t>(b_.schedule.bandM, mostStrips_) : 1;
-      strips_ = b_.shared(sumType_, piecesPerStep_ * stripPiece());
+      strips_ = b_.shared(sumType_, k_.piecesPerStep * stripPiece());
     } else if (!a_->guards.empty()) {
-      zeros_ = b_.shared(sumType_, roundUp(deepest_, lanes_));
+      zeros_ = b_.shared(sumType_, roundUp(k_.deepest, lanes_));
       Layout vector = Layout().registers(lanes_, 1);
-      b_.loop(divideUp(deepest_, lanes_), "vector", [&](const SizeExpr &number) {
+      b_.loop(divideUp(k_.deepest, lanes_), "vector", [&](const SizeExpr &number) {
         b_.store(b_.zeros(vector, sumType_), zeros_, number * lanes_ + tileIndex(vector, 1));
       });
     }
@@ -194,24 +148,24 @@ private:
   void allocate(const SizeExpr &tiles) {
     if (!alongK_)
       allocateForA();
-    bool liesWell = alongK_ ? runsAlong(bNode_, run_) : runsAlong(bNode_, n_);
+    bool liesWell = alongK_ ? runsAlong(bNode_, k_.run) : runsAlong(bNode_, n_);
     bool isPanel = !alongK_ && liesWell && b_.schedule.instruction != kFmaAlongM &&
                    isPanelled(b_.known(bNode_->offset), problem_);
     if (!isPanel && (!liesWell || b_.schedule.stages > 1))
-      slab_ = b_.shared(sumType_, mostPanels_ * piecesPerStep_ * slabPiece());
+      slab_ = b_.shared(sumType_, mostPanels_ * k_.piecesPerStep * slabPiece());
     if (split_ > 1)
       sums_ = b_.scratch(sumType_, tiles * split_ * tileLength());
     else
-      sums_ = b_.shared(sumType_, steps_ == 1 ? height_ * width_ : tileLength());
+      sums_ = b_.shared(sumType_, k_.steps == 1 ? height_ * width_ : tileLength());
   }
 
   int64_t tileLength() const { return int64_t{b_.schedule.tileM} * b_.schedule.tileN; }
-  int64_t paddedDepth() const { return roundUp(deepest_, lanes_); }
+  int64_t paddedDepth() const { return roundUp(k_.deepest, lanes_); }
   int64_t groupHeight() const { return roundUp(group_ * height_, lanes_); }
   int64_t stripPiece() const {
-    return stripIsDepthMajor_ ? deepest_ * groupHeight() : paddedDepth() * height_;
+    return stripIsDepthMajor_ ? k_.deepest * groupHeight() : paddedDepth() * height_;
   }
-  int64_t slabPiece() const { return (alongK_ ? paddedDepth() : deepest_) * width_; }
+  int64_t slabPiece() const { return (alongK_ ? paddedDepth() : k_.deepest) * width_; }
 
   SizeExpr stripOffset(const SizeExpr &strip, const Piece &piece, const SizeExpr &row,
                        const SizeExpr &k) const {
@@ -222,37 +176,29 @@ private:
 
   SizeExpr slabOffset(const SizeExpr &panel, const Piece &piece, const SizeExpr &k,
                       const SizeExpr &column) const {
-    return (panel * piecesPerStep_ + piece.number) * slabPiece() +
+    return (panel * k_.piecesPerStep + piece.number) * slabPiece() +
            (alongK_ ? column * paddedDepth() + k : k * width_ + column);
   }
 
   /// Where the sums of a register tile start.
   SizeExpr slotOf(const SizeExpr &strip, const SizeExpr &panel, const SizeExpr &part) const {
-    if (split_ == 1 && steps_ == 1)
+    if (split_ == 1 && k_.steps == 1)
       return 0;
     SizeExpr slot = (strip * mostPanels_ + panel) * (height_ * width_);
     return split_ == 1 ? slot : slot + (tile_ * split_ + part) * tileLength();
   }
 
-  /// Lays tile axis `along` over k, from a multiple of its length after the piece's start.
-  void spanDepth(Scope &scope, const Piece &piece, const SizeExpr &first, int along) {
-    SizeExpr k = first + tileIndex(scope.layout(), along);
-    scope.fix(run_, piece.start + k);
-    if (mod(piece.depth, scope.layout().extent(along)) != 0)
-      scope.guard(piece.depth - 1 - k);
-  }
-
   /// Goes through B in the order in which it lies in memory.
   void copySlab(const SizeExpr &step) {
-    bool byColumns = alongK_ || runsAlong(bNode_, run_);
+    bool byColumns = alongK_ || runsAlong(bNode_, k_.run);
     int64_t rows = byColumns ? lanes_ : 1, columns = alongK_ ? 1 : byColumns ? lanes_ : width_;
     Layout layout =
         alongK_ ? Layout() : Layout().registers(lanes_, 1).registers(columns / lanes_, 1);
     layout.registers(rows, 0);
-    forPieces(step, [&](const Piece &piece) {
+    k_.forPieces(step, [&](const Piece &piece) {
       auto copy = [&](const SizeExpr &row, const SizeExpr &column) {
         Scope scope = scopeOf(layout, piece);
-        spanDepth(scope, piece, row * rows, 0);
+        k_.span(scope, piece, row * rows, 0);
         SizeList inside = alongK_ ? SizeList() : scope.edgeOf({});
         scope.span(n_, firstColumn(0) + column * columns, 1, width_);
         b_.store(b_.convert(scope.evaluate(bNode_), sumType_), slab_,
@@ -261,7 +207,7 @@ private:
                             mod(column, width_ / columns) * columns + tileIndex(layout, 1)),
                  inside);
         if (!byColumns)
-          scope.fix(run_, piece.start + row + kRowsAhead).prefetch(bNode_, n_, /*far=*/false);
+          scope.fix(k_.run, piece.start + row + kRowsAhead).prefetch(bNode_, n_, /*far=*/false);
       };
       SizeExpr down = ceilDiv(piece.depth, rows), across = panelCount_ * (width_ / columns);
       b_.loop(byColumns ? across : down, "outer", [&](const SizeExpr &outer) {
@@ -277,18 +223,18 @@ private:
     Layout layout = stripIsDepthMajor_ ? Layout().registers(lanes_, 0)
                                        : Layout().registers(lanes_, 1).registers(height_, 0);
     SizeExpr rows = group_ == 1 ? height_ : min(group_, stripCount_ - first) * height_;
-    forPieces(step, [&](const Piece &piece) {
+    k_.forPieces(step, [&](const Piece &piece) {
       b_.loop(ceilDiv(piece.depth, layout.extent(1)), "vector", [&](const SizeExpr &number) {
         b_.loop(ceilDiv(rows, layout.extent(0)), "part", [&](const SizeExpr &part) {
           SizeExpr k = number * layout.extent(1), row = part * layout.extent(0);
           Scope scope = scopeOf(layout, piece);
-          spanDepth(scope, piece, k, 1);
+          k_.span(scope, piece, k, 1);
           scope.fix(m_, firstRow(first) + row + tileIndex(layout, 0));
           scope.guard(b_.extentOf(m_) - 1 - firstRow(first) - row - tileIndex(layout, 0));
           b_.store(b_.convert(scope.evaluate(a_), sumType_), strips_,
                    stripOffset(0, piece, row + tileIndex(layout, 0), k + tileIndex(layout, 1)));
           if (stripIsDepthMajor_)
-            scope.fix(run_, piece.start + k + kRowsAhead).prefetch(a_, m_, /*far=*/false);
+            scope.fix(k_.run, piece.start + k + kRowsAhead).prefetch(a_, m_, /*far=*/false);
         });
       });
     });
@@ -296,7 +242,7 @@ private:
 
   /// A buffer for each row of the strip, which starts at the piece's first element.
   Value addressRows(const Layout &layout, const Piece &piece, const SizeExpr &strip) {
-    Scope scope = scopeOf(layout, piece).fix(run_, piece.start);
+    Scope scope = scopeOf(layout, piece).fix(k_.run, piece.start);
     scope.fix(m_, rowAt(strip, tileIndex(layout, 0)));
     Value source = b_.buffer(a_->buffer);
     KernelBuilder::Expressions all(b_);
@@ -308,19 +254,19 @@ private:
   }
 
   SizeExpr offsetInB(const Piece &piece, const SizeExpr &k, const SizeExpr &column) {
-    return scopeOf({}, piece).fix(run_, piece.start + k).fix(n_, column).locate(bNode_->offset);
+    return scopeOf({}, piece).fix(k_.run, piece.start + k).fix(n_, column).locate(bNode_->offset);
   }
 
   /// How far it is from this step's slab to the one that the thread will probably need next.
   std::optional<SizeExpr> findNextSlab(const SizeExpr &step) {
     constexpr int64_t kStripsThatHideACopy = 48;
-    if (hasOneSlab_ || !runsAlong(bNode_, alongK_ ? run_ : n_) || !problem_.gathers.empty() ||
+    if (hasOneSlab_ || !runsAlong(bNode_, alongK_ ? k_.run : n_) || !problem_.gathers.empty() ||
         (slab_ && mostStrips_ > kStripsThatHideACopy))
       return std::nullopt;
-    SizeExpr isLast = floorDiv(step + 1, steps_);
+    SizeExpr isLast = floorDiv(step + 1, k_.steps);
     SizeExpr panel = b_.let(isLast * nextPanel_ + (1 - isLast) * firstPanel_, "next_panel");
-    return b_.let(offsetInB(pieceAt(mod(step + 1, steps_), 0), 0, panel * width_) -
-                      offsetInB(pieceAt(step, 0), 0, firstColumn(0)),
+    return b_.let(offsetInB(k_.pieceAt(mod(step + 1, k_.steps), 0), 0, panel * width_) -
+                      offsetInB(k_.pieceAt(step, 0), 0, firstColumn(0)),
                   "ahead");
   }
 
@@ -340,16 +286,18 @@ private:
   }
 
   Value multiplyAdd(const Place &place, Value a, Value b, Value sums) {
-    if (!problem_.multipliesBytes)
+    if (!problem_.multipliesWords)
       return b_.multiplyAdd(a, b, sums);
-    return tile::DotBytesOp::create(b_, sums.getType(), a, b, sums, place.usesVnni);
+    if (a_ != problem_.factors[0])
+      std::swap(a, b);
+    return tile::DotWordsOp::create(b_, sums.getType(), a, b, sums, place.isNative);
   }
 
   /// Each element of A is broadcast, and meets vectors along n.
   Value multiplyAcross(const Place &place, int64_t height) {
     Layout layout = layoutOfRows(height, place.width);
     Value zeros = b_.zeros(layout, sumType_);
-    return forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
+    return k_.forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
       Value rows = strips_ ? nullptr : addressRows(layout, piece, place.strip);
       return b_.loop(piece.depth, "k", before, [&](const SizeExpr &k, ValueRange total) {
         Value a = strips_ ? b_.load(layout, strips_,
@@ -358,7 +306,7 @@ private:
         Value b =
             slab_ ? b_.load(layout, slab_, slabOffset(place.panel, piece, k, tileIndex(layout, 1)))
                   : scopeOf(layout, piece)
-                        .fix(run_, piece.start + k)
+                        .fix(k_.run, piece.start + k)
                         .span(n_, firstColumn(place.panel), 1, width_)
                         .evaluate(bNode_);
         prefetchNextSlab(place, piece, k);
@@ -374,7 +322,7 @@ private:
     SizeExpr position = firstColumn(place.panel) + column;
     auto add = [&](const Piece &piece, const SizeExpr &first, const SizeList &guards, Value total) {
       SizeExpr k = first + tileIndex(layout, 1);
-      Scope scope = scopeOf(layout, piece).fix(run_, piece.start + k);
+      Scope scope = scopeOf(layout, piece).fix(k_.run, piece.start + k);
       scope.fix(m_, rowAt(place.strip, floorDiv(result, width_)));
       scope.fix(n_, mod(n, width_) == 0 ? position : min(position, max(n - 1, 0)));
       for (const SizeExpr &guard : guards)
@@ -387,7 +335,7 @@ private:
       return Tiles{multiplyAdd(place, factor(scope.evaluate(a_)), factor(b), total)};
     };
     Value zeros = b_.zeros(layout, sumType_);
-    Tiles sums = forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
+    Tiles sums = k_.forPieces(place.step, zeros, [&](const Piece &piece, ValueRange before) {
       SizeExpr whole = b_.let(floorDiv(piece.depth, lanes_), "whole");
       Tiles most = b_.loop(whole, "k", before, [&](const SizeExpr &k, ValueRange total) {
         prefetchNextSlab(place, piece, k * lanes_);
@@ -405,7 +353,7 @@ private:
   /// After a short sum, the trip through memory counts, and a light epilogue adds little code.
   bool finishesInRegisters() const {
     constexpr int64_t kShortSum = 256, kLightWork = 12;
-    return !alongK_ && split_ == 1 && steps_ == 1 && b_.extentOf(m_).isConstant() &&
+    return !alongK_ && split_ == 1 && k_.steps == 1 && b_.extentOf(m_).isConstant() &&
            provablyAtMost(b_.extentOf(problem_.k), kShortSum) && problem_.work() <= kLightWork;
   }
 
@@ -483,7 +431,7 @@ private:
   /// What the epilogue reads and writes arrives while the k loop runs.
   void prefetchResults(const Place &place) {
     constexpr int64_t kLeastDepth = 32;
-    int64_t depth = piecesPerStep_ * deepest_;
+    int64_t depth = k_.piecesPerStep * k_.deepest;
     if (alongK_ || depth < kLeastDepth || (hasOneSlab_ && tileLength() * 4 <= kNearBytes))
       return;
     bool far = depth * width_ * bytesOf(sumType_) > kNearBytes;
@@ -494,14 +442,15 @@ private:
 
   /// Each tile of a group of strips asks for a few rows along k of the next group.
   void prefetchNextStrips(const Place &place) {
-    if (group_ == 1 || piecesPerStep_ != 1 || !problem_.gathers.empty())
+    if (group_ == 1 || k_.piecesPerStep != 1 || !problem_.gathers.empty())
       return;
-    int64_t line = kLineBytes / bytesOf(a_->type), each = divideUp(deepest_, group_ * mostPanels_);
+    int64_t line = kLineBytes / bytesOf(a_->type),
+            each = divideUp(k_.deepest, group_ * mostPanels_);
     Layout lines = Layout().registers(line, 0).registers(divideUp(group_ * height_, line) + 1, 0);
-    Piece piece = pieceAt(place.step, 0);
+    Piece piece = k_.pieceAt(place.step, 0);
     SizeExpr member = mod(place.strip, group_), first = (member * panelCount_ + place.panel) * each;
     b_.loop(min(each, piece.depth - first), "ahead", [&](const SizeExpr &k) {
-      Scope scope = scopeOf(lines, piece).fix(run_, piece.start + first + k);
+      Scope scope = scopeOf(lines, piece).fix(k_.run, piece.start + first + k);
       scope.fix(m_, firstRow(place.strip - member + group_) + tileIndex(lines, 0));
       scope.prefetch(a_, m_, /*far=*/true);
     });
@@ -521,21 +470,66 @@ private:
     });
   }
 
+  /// A kernel runs on every processor of its chip's row, so it holds loops with and without the dot
+  /// instructions. Null if it has no use for them.
+  Value slabTakesNativeDot(const SizeExpr &step) {
+    constexpr int kRowsWorthACheck = 8;
+    if (!problem_.multipliesWords || b_.chip.name != "avx512" || lanes_ != 16 || alongK_ ||
+        (sumType_.isF32() && b_.schedule.tileM < kRowsWorthACheck))
+      return nullptr;
+    Value hasDot = tile::HasDotOp::create(b_, b_.getI1Type(), sumType_);
+    if (!sumType_.isF32())
+      return hasDot;
+    Layout layout = layoutOfRows(1, width_);
+    Tiles least =
+        k_.forPieces(step, noLeastBfloats(b_, layout), [&](const Piece &piece, ValueRange x) {
+          return b_.loop(panelCount_, "panel", x, [&](const SizeExpr &panel, ValueRange y) {
+            return b_.loop(piece.depth, "k", y, [&](const SizeExpr &k, ValueRange z) {
+              Scope scope = scopeOf(layout, piece).fix(k_.run, piece.start + k);
+              return Tiles{
+                  leastBfloats(b_, scope.span(n_, firstColumn(panel), 1).evaluate(bNode_), z[0])};
+            });
+          });
+        });
+    return arith::AndIOp::create(b_, hasDot, areLargeEnoughToDot(b_, least[0]));
+  }
+
+  Value stripHasNoTinyNumber(const SizeExpr &step, const SizeExpr &strip) {
+    Layout layout = layoutOfRows(1, lanes_);
+    Tiles least =
+        k_.forPieces(step, noLeastBfloats(b_, layout), [&](const Piece &piece, ValueRange x) {
+          return b_.loop(rowCount(strip), "row", x, [&](const SizeExpr &row, ValueRange y) {
+            return b_.loop(ceilDiv(piece.depth, lanes_), "k", y,
+                           [&](const SizeExpr &k, ValueRange z) {
+                             Scope scope = scopeOf(layout, piece).fix(m_, firstRow(strip) + row);
+                             k_.span(scope, piece, k * lanes_, 1);
+                             return Tiles{leastBfloats(b_, scope.evaluate(a_), z[0])};
+                           });
+          });
+        });
+    return areLargeEnoughToDot(b_, least[0]);
+  }
+
   void emitStep(const SizeExpr &step) {
     if (slab_)
       copySlab(step);
     nextSlab_ = findNextSlab(step);
-    SizeList finishes = {split_ == 1 ? step + 1 - steps_ : -1};
+    Value slabIsNative = slabTakesNativeDot(step);
+    SizeList finishes = {split_ == 1 ? step + 1 - k_.steps : -1};
     b_.loop(stripCount_, "strip", [&](const SizeExpr &strip) {
       if (strips_)
         b_.when(SizeList{-mod(strip, group_)}, [&] { copyStrips(step, strip); });
+      Value isNative =
+          slabIsNative && sumType_.isF32()
+              ? arith::AndIOp::create(b_, slabIsNative, stripHasNoTinyNumber(step, strip))
+              : slabIsNative;
       b_.loop(panelCount_, "panel", [&](const SizeExpr &panel) {
-        Place place{step, strip, panel, width_}, withVnni{step, strip, panel, width_, true};
+        Place place{step, strip, panel, width_}, native{step, strip, panel, width_, true};
         b_.when(finishes, [&] { prefetchResults(place); });
         prefetchNextStrips(place);
-        if (hasVnni_)
+        if (isNative)
           b_.when(
-              hasVnni_, [&] { accumulateAtBestSize(withVnni); },
+              isNative, [&] { accumulateAtBestSize(native); },
               [&] { accumulateAtBestSize(place); });
         else
           accumulateAtBestSize(place);
@@ -554,16 +548,13 @@ private:
   int64_t height_, width_, lanes_, mostStrips_, mostPanels_, split_;
   bool alongK_;
 
-  Axis outerK_, run_;
-  int64_t deepest_ = 1, piecesPerStep_ = 1;
-  /// `steps_` are those of one block.
-  SizeExpr piecesPerRun_, steps_;
+  CpuDepth k_;
   SizeExpr tile_, part_, batch_, firstStrip_, stripCount_, firstPanel_, panelCount_, nextPanel_;
   bool hasOneSlab_ = false;
   std::optional<SizeExpr> strideOfA_, nextSlab_;
 
   /// Without `strips_` or `slab_`, that operand is read where it lies.
-  Value strips_, slab_, zeros_, sums_, hasVnni_;
+  Value strips_, slab_, zeros_, sums_;
   int64_t group_ = 1;
   bool stripIsDepthMajor_ = false;
 };

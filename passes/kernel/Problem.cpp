@@ -76,36 +76,38 @@ SmallVector<const Node *, 4> findFactors(const Problem &problem) {
   return factors;
 }
 
-/// Whether `factor` widens a byte that lies in a group of four along `quad`, in a buffer that is
-/// read in no other way.
-bool liesInQuads(const Problem &problem, const Node *factor, const Loop &quad) {
-  const Node *load = factor->operands[0];
-  SizeExpr first = load->offset.substitute(quad.name, 0);
-  return load->kind == Kind::Load && load->type.isInteger(8) &&
-         load->offset == first + quad.index() && first.knownDivisor() % 4 == 0 &&
-         llvm::none_of(load->guards, [&](const SizeExpr &x) { return x.dependsOn(quad.name); }) &&
+/// Whether the loop `part` goes through one aligned word, of a buffer that is read in no other way.
+bool liesInWords(const Problem &problem, const Node *load, const Loop &part) {
+  int64_t count = 32 / load->type.getIntOrFloatBitWidth();
+  SizeExpr first = load->offset.substitute(part.name, 0);
+  return load->kind == Kind::Load && part.extent == count && load->offset == first + part.index() &&
+         first.knownDivisor() % count == 0 &&
+         llvm::none_of(load->guards, [&](const SizeExpr &x) { return x.dependsOn(part.name); }) &&
          llvm::none_of(problem.nodes, [&](const Node &other) {
            return other.kind == Kind::Load && other.buffer == load->buffer && &other != load;
          });
 }
 
-/// Reads both factors as i32, and drops the loop over the four bytes of each.
-bool tryJoinBytes(Problem &problem, MutableArrayRef<const Node *> factors) {
-  if (problem.k.loops.empty() || problem.k.loops.back().extent != 4 ||
-      !isa_and_nonnull<arith::ExtUIOp>(factors[0]->op) ||
-      !isa_and_nonnull<arith::ExtSIOp>(factors[1]->op) || !factors[0]->type.isInteger(32) ||
-      !llvm::all_of(factors, [&](const Node *factor) {
-        return liesInQuads(problem, factor, problem.k.loops.back());
+/// Reads both factors as words of the sum's type, and drops the loop through a word.
+bool tryJoinWords(Problem &problem, SmallVectorImpl<const Node *> &factors) {
+  Type word = problem.reductions.front().elements.front()->type;
+  SmallVector<const Node *, 2> loads(factors.begin(), factors.end());
+  if (isa_and_nonnull<arith::ExtUIOp>(loads[0]->op) &&
+      isa_and_nonnull<arith::ExtSIOp>(loads[1]->op))
+    loads = {loads[0]->operands[0], loads[1]->operands[0]};
+  if (problem.k.loops.empty() || !llvm::all_of(loads, [&](const Node *load) {
+        return (load->type.isBF16() ? word.isF32()
+                                    : load->type.isInteger(8) && word.isInteger(32)) &&
+               liesInWords(problem, load, problem.k.loops.back());
       }))
     return false;
-  Loop quad = problem.k.loops.pop_back_val();
-  for (const Node *&factor : factors) {
-    Node &load = *llvm::find_if(problem.nodes,
-                                [&](const Node &node) { return &node == factor->operands[0]; });
-    load.offset = floorDiv(load.offset.substitute(quad.name, 0), 4);
-    problem.buffers[load.buffer].type = load.type = factor->type;
-    factor = &load;
-  }
+  Loop part = problem.k.loops.pop_back_val();
+  for (Node &node : problem.nodes)
+    if (llvm::is_contained(loads, &node)) {
+      node.offset = floorDiv(node.offset.substitute(part.name, 0), part.extent);
+      problem.buffers[node.buffer].type = node.type = word;
+    }
+  factors.assign(loads);
   return true;
 }
 
@@ -123,9 +125,9 @@ bool tryContraction(Problem &problem, ArrayRef<Loop> loops) {
   };
   if (llvm::none_of(loops, onlyIn(1)))
     return false;
-  // Only a contraction has the instructions for bytes, so it takes them even with a single row.
-  problem.multipliesBytes = problem.multipliesBytes && tryJoinBytes(problem, factors);
-  if (!problem.multipliesBytes && llvm::none_of(loops, onlyIn(0)))
+  // Only a contraction has the instructions for words, so it takes them even with a single row.
+  problem.multipliesWords = problem.multipliesWords && tryJoinWords(problem, factors);
+  if (!problem.multipliesWords && llvm::none_of(loops, onlyIn(0)))
     return false;
   problem.batch = makeAxis(problem, loops, [&](const Loop &loop) {
     return !loop.reduces && !onlyIn(0)(loop) && !onlyIn(1)(loop);
@@ -359,8 +361,8 @@ ProblemShape summarize(const Problem &problem) {
     set(traits::kHeavyEpilogue, weighEpilogue(problem));
     if (problem.hasSparseA && canSkipZeros(problem))
       set(traits::kSparseA, 1);
-    if (problem.multipliesBytes)
-      set(traits::kBytes, 1);
+    if (problem.multipliesWords)
+      set(traits::kWords, 1);
     set(traits::kPacked, b->kind == Kind::Load && isPanelled(b->offset, problem) ? 1 : 0);
   } else if (problem.skeleton == Skeleton::Attention) {
     set(traits::kDepth, problem.depth.extent());
@@ -373,7 +375,7 @@ ProblemShape summarize(const Problem &problem) {
 bool canSkipZeros(const Problem &problem) {
   const Node *a = problem.factors[0];
   if (a->kind != Kind::Load || problem.factors[1]->kind != Kind::Load || !a->type.isF32() ||
-      problem.k.loops.empty() || !problem.gathers.empty())
+      problem.multipliesWords || problem.k.loops.empty() || !problem.gathers.empty())
     return false;
   const Loop &run = problem.k.loops.back();
   return a->offset == a->offset.substitute(run.name, 0) + run.index() &&

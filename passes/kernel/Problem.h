@@ -93,8 +93,8 @@ struct Problem {
   llvm::SmallVector<const Node *, 4> factors;
   /// Of a contraction: whether many elements of A are likely to be zero.
   bool hasSparseA = false;
-  /// Of a contraction: whether each i32 stands for four bytes along k, unsigned in A, signed in B.
-  bool multipliesBytes = false;
+  /// Of a contraction: whether the factors are words of several elements, as in `tile.dot_words`.
+  bool multipliesWords = false;
   double scale = 1;
   /// Of an attention that hides the keys after `query + diagonal`: see `plan.attention`.
   struct Causal {

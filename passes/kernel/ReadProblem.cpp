@@ -345,7 +345,7 @@ private:
     if (ValueRange(reduction.next).getTypes() != ValueRange(reduction.totals).getTypes())
       throw Error("the body of a reduction must combine each total with one element of its type");
     problem_.hasSparseA = op->hasAttr(kSparseHint);
-    problem_.multipliesBytes = op->hasAttr(kBytesHint);
+    problem_.multipliesWords = op->hasAttr(kWordsHint);
     Point point{op, domain_.loopsOf(op)};
     for (auto [next, init] : llvm::zip(reduction.next, op.getOutputs())) {
       reduction.elements.push_back(scalar(next, point));

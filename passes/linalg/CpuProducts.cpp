@@ -48,23 +48,38 @@ void hintAtZeros(LinalgBuilder &b, Operation *product, Value sums) {
     sums.getDefiningOp()->setAttr(kSparseHint, b.getUnitAttr());
 }
 
-Laid toQuads(LinalgBuilder &b, const Laid &wide, int axis) {
-  SizeList none(wide.shape.size(), 0), extra = none;
-  extra[axis] = ceilDiv(wide.shape[axis], kQuad) * kQuad - wide.shape[axis];
-  return b.pad(narrowToBytes(b, wide), none, extra, scalarAttr(b.getI8Type(), 0));
+int64_t elementsPerWord(Operation *product, const OpContext &context, int depthAxis,
+                        int columnAxis) {
+  const Laid &rhs = context.inputs[1];
+  const SizeExpr &depth = rhs.shape[depthAxis], &columns = rhs.shape[columnAxis];
+  if (context.builder.chip().isGpu() || !isStatic({depth, columns}) || depth == 0 || columns == 1)
+    return 1;
+  if (context.elementType.isBF16())
+    return rhs.constant && !context.inputs[0].constant && mod(depth, 2) == 0 ? 2 : 1;
+  return multipliesBytes(product) ? 4 : 1;
 }
 
-Value multiplyAndSumBytes(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
+Laid toWords(LinalgBuilder &b, const Laid &operand, int axis) {
+  if (operand.elementType().isBF16())
+    return operand;
+  SizeList none(operand.shape.size(), 0), extra = none;
+  extra[axis] = mod(-operand.shape[axis], 4);
+  return b.pad(narrowToBytes(b, operand), none, extra, scalarAttr(b.getI8Type(), 0));
+}
+
+Value multiplyAndSumWords(LinalgBuilder &b, ArrayRef<SizeExpr> loops, size_t keptCount,
                           ArrayRef<Subscripted> factors) {
   Type type = b.getI32Type();
+  auto addBytes = [&](ValueRange x) {
+    Value lhs = arith::ExtUIOp::create(b, type, x[0]), rhs = arith::ExtSIOp::create(b, type, x[1]);
+    return LinalgBuilder::Scalars{
+        arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, lhs, rhs))};
+  };
   Value sums =
-      b.reduceLoops(loops, rowMajor(keptCount), factors, scalarAttr(type, 0), [&](ValueRange x) {
-        Value lhs = arith::ExtUIOp::create(b, type, x[0]);
-        Value rhs = arith::ExtSIOp::create(b, type, x[1]);
-        return LinalgBuilder::Scalars{
-            arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, lhs, rhs))};
-      })[0];
-  sums.getDefiningOp()->setAttr(kBytesHint, b.getUnitAttr());
+      getElementTypeOrSelf(factors[0].tensor).isBF16()
+          ? multiplyAndSum(b, loops, keptCount, factors)
+          : b.reduceLoops(loops, rowMajor(keptCount), factors, scalarAttr(type, 0), addBytes)[0];
+  sums.getDefiningOp()->setAttr(kWordsHint, b.getUnitAttr());
   return sums;
 }
 

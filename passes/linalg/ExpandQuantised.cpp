@@ -255,12 +255,12 @@ void expandQuantisedProducts(ModuleOp module) {
   });
 }
 
-bool multipliesBytes(const LinalgBuilder &b, Operation *product) {
+bool multipliesBytes(Operation *product) {
   auto holds = [&](int operand, ElementType type) {
     Value bytes = findBytes(skipBroadcast(product->getOperand(operand)));
     return bytes && hs::typeOf(bytes).getElement() == type;
   };
-  return !b.chip().isGpu() && holds(0, U8) && holds(1, I8);
+  return holds(0, U8) && holds(1, I8);
 }
 
 } // namespace hotshape

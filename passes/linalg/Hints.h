@@ -8,7 +8,7 @@ namespace hotshape {
 
 /// Many elements of the first factor are likely to be zero.
 constexpr llvm::StringLiteral kSparseHint = "plan.sparse";
-/// Unsigned bytes meet signed ones, and both lie in fours along the innermost loop.
-constexpr llvm::StringLiteral kBytesHint = "plan.bytes";
+/// The innermost loop goes through a 32-bit word of each factor, as `tile.dot_words` takes them.
+constexpr llvm::StringLiteral kWordsHint = "plan.words";
 
 } // namespace hotshape

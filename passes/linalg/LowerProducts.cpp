@@ -18,10 +18,10 @@ using LoopOf = function_ref<AffineExpr(int)>;
 
 /// Stores the weights as the chip reads them: matrix instructions take k fastest, a GPU's FMA n,
 /// and the CPU panels as wide as its register tile. `outer` are the axes that come first in all
-/// forms, and `depth` those that are summed over. With a `quad` loop, the last of those counts
-/// quads of bytes, and each quad takes one place in a panel.
+/// forms, and `depth` those that are summed over. With a `part` loop, which goes through a word,
+/// the last of those counts words, and each word takes one place in a panel.
 Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &outer, int nAxis,
-                        const AxisOrder &depth, LoopOf loopOf, AffineExpr quad = {}) {
+                        const AxisOrder &depth, LoopOf loopOf, AffineExpr part = {}) {
   ElementType type = *hs::toElementType(weights.elementType());
   std::optional<int64_t> n = weights.shape[nAxis].asConstant();
   AxisOrder order = outer;
@@ -39,11 +39,12 @@ Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &
   order.push_back(nAxis);
   llvm::append_range(order, depth);
   order.push_back(laneAxis);
-  int byteAxis = laneAxis + 1;
-  if (quad) {
-    shape[depth.back()] = floorDiv(shape[depth.back()], kQuad);
-    shape.push_back(kQuad);
-    order.push_back(byteAxis);
+  int partAxis = laneAxis + 1;
+  int64_t perWord = 4 / static_cast<int64_t>(byteSize(type));
+  if (part) {
+    shape[depth.back()] = floorDiv(shape[depth.back()], perWord);
+    shape.push_back(perWord);
+    order.push_back(partAxis);
   }
   auto join = [&](int high, int64_t base, int low) -> Value {
     return arith::AddIOp::create(b, arith::MulIOp::create(b, b.position(high), b.size(base)),
@@ -54,15 +55,15 @@ Subscripted packWeights(LinalgBuilder &b, const Laid &weights, const AxisOrder &
     if (*n % width != 0) // The last panel repeats the last column.
       column = arith::MinSIOp::create(b, column, b.size(*n - 1));
     return b.extract(weights, [&](int axis) {
-      if (quad && axis == depth.back())
-        return join(axis, kQuad, byteAxis);
+      if (part && axis == depth.back())
+        return join(axis, perWord, partAxis);
       return axis == nAxis ? column : b.position(axis);
     });
   });
   return b.subscript(b.materialize(panels), [&](int axis) {
     if (axis == nAxis || axis == laneAxis)
       return axis == nAxis ? loopOf(nAxis).floorDiv(width) : loopOf(nAxis) % width;
-    return axis == byteAxis ? quad : loopOf(axis);
+    return axis == partAxis ? part : loopOf(axis);
   });
 }
 
@@ -114,21 +115,21 @@ Laid buildDot(LinalgBuilder &b, const Laid &lhs, const Laid &rhs) {
   return result;
 }
 
-/// `rhs` has constant sizes.
-Laid buildDotOfBytes(LinalgBuilder &b, const Laid &lhs, const Laid &rhs, const SizeList &shape) {
+Laid buildDotOfWords(LinalgBuilder &b, const Laid &lhs, const Laid &rhs, const SizeList &shape,
+                     int64_t perWord) {
   auto rank = static_cast<int>(shape.size());
   SizeList loops = shape;
-  loops.append({ceilDiv(lhs.shape.back(), kQuad), kQuad});
-  AffineExpr k = b.getAffineDimExpr(rank), quad = b.getAffineDimExpr(rank + 1);
+  loops.append({ceilDiv(rhs.shape[rank - 2], perWord), perWord});
+  AffineExpr k = b.getAffineDimExpr(rank), part = b.getAffineDimExpr(rank + 1);
   Subscripted left = b.subscript(
-      b.materialize(b.arrange(toQuads(b, lhs, rank - 1), rowMajor(rank))),
-      [&](int axis) { return axis == rank - 1 ? k * kQuad + quad : b.getAffineDimExpr(axis); });
+      b.materialize(b.arrange(toWords(b, lhs, rank - 1), rowMajor(rank))),
+      [&](int axis) { return axis == rank - 1 ? k * perWord + part : b.getAffineDimExpr(axis); });
   AxisOrder batch = rowMajor(rank - 2);
   llvm::erase_if(batch, [&](int axis) { return !llvm::is_contained(rhs.axes, axis); });
   Subscripted right = packWeights(
-      b, toQuads(b, rhs, rank - 2), batch, rank - 1, {rank - 2},
-      [&](int axis) { return axis == rank - 2 ? k : b.getAffineDimExpr(axis); }, quad);
-  return {multiplyAndSumBytes(b, loops, rank, {left, right}), rowMajor(rank), shape,
+      b, toWords(b, rhs, rank - 2), batch, rank - 1, {rank - 2},
+      [&](int axis) { return axis == rank - 2 ? k : b.getAffineDimExpr(axis); }, part);
+  return {multiplyAndSumWords(b, loops, rank, {left, right}), rowMajor(rank), shape,
           lhs.constant && rhs.constant && isStatic(loops)};
 }
 
@@ -179,14 +180,14 @@ std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &
   return {padsFirst ? input : b.pad(input, before, after, zero), weights};
 }
 
-/// The operands as bytes, with the channels last and in whole quads.
-OpContext withQuads(OpContext context) {
+/// The operands with the channels last, and in whole words.
+OpContext inWords(OpContext context) {
   LinalgBuilder &b = context.builder;
   for (Laid &operand : context.inputs)
-    operand = toQuads(b, operand, 1);
+    operand = toWords(b, operand, 1);
   context.inputs[0] =
       b.materialize(b.arrange(context.inputs[0], channelsLast(context.shape.size())));
-  context.elementType = b.getI8Type();
+  context.elementType = context.inputs[0].elementType();
   return context;
 }
 
@@ -225,9 +226,9 @@ AxisOrder channelsLast(size_t rank) {
 Laid lower(hs::DotOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
   const Laid &lhs = context.inputs[0], &rhs = context.inputs[1];
-  if (multipliesBytes(b, op) && isStatic(ArrayRef(rhs.shape).take_back(2)) &&
-      rhs.shape.back() != 1 && lhs.shape.back() != 0)
-    return buildDotOfBytes(b, lhs, rhs, context.shape);
+  auto rank = static_cast<int>(context.shape.size());
+  if (int64_t perWord = elementsPerWord(op, context, rank - 2, rank - 1); perWord > 1)
+    return narrowTo(b, buildDotOfWords(b, lhs, rhs, context.shape, perWord), context.elementType);
   Laid sums = buildDot(b, lhs, rhs);
   hintAtZeros(b, op, sums.tensor);
   return narrowTo(b, sums, context.elementType);
@@ -235,9 +236,10 @@ Laid lower(hs::DotOp op, const OpContext &context) {
 
 Laid lower(hs::ConvolutionOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
-  bool ofBytes = op.getGroups() == 1 && multipliesBytes(b, op) &&
-                 isStatic(context.inputs[1].shape) && context.shape[1] != 1;
-  OpContext operands = ofBytes ? withQuads(context) : context;
+  int64_t perWord = op.getGroups() == 1 && isStatic(context.inputs[1].shape)
+                        ? elementsPerWord(op, context, 1, 0)
+                        : 1;
+  OpContext operands = perWord > 1 ? inWords(context) : context;
   auto [input, weights] = prepareConvolution(op, operands);
   auto spatial = static_cast<int>(context.shape.size()) - 2;
   int64_t groups = op.getGroups();
@@ -256,15 +258,15 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
     return loop(spatial + 3 + static_cast<int>(llvm::find(depth, axis) - depth.begin()));
   };
   AffineExpr group = loop(spatial + 1), filter = loop(spatial + 2), channel = summed(1);
-  AffineExpr quad = ofBytes ? loop(static_cast<int>(loops.size())) : nullptr;
-  if (ofBytes)
-    loops.append({floorDiv(loops.pop_back_val(), kQuad), kQuad});
+  AffineExpr part = perWord > 1 ? loop(static_cast<int>(loops.size())) : nullptr;
+  if (perWord > 1)
+    loops.append({floorDiv(loops.pop_back_val(), perWord), perWord});
   auto window = [&](int axis) { return summed(axis + 2); };
 
   Subscripted left =
       b.subscript(groups == 1 ? input : splitGroups(b, input, 1, groups), [&](int i) {
         if (i < 2 || i == spatial + 2)
-          return i == 0 ? loop(0) : i != 1 ? group : quad ? channel * kQuad + quad : channel;
+          return i == 0 ? loop(0) : i != 1 ? group : part ? channel * perWord + part : channel;
         return loop(i - 1) * op.getStrides()[i - 2] + window(i - 2) * op.getDilations()[i - 2];
       });
   auto weightLoop = [&](int i) {
@@ -277,7 +279,7 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
     order.append({0, spatial + 2});
     right = b.subscript(b.materialize(b.arrange(grouped, order)), weightLoop);
   } else {
-    right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop, quad);
+    right = packWeights(b, grouped, {spatial + 2}, 0, depth, weightLoop, part);
   }
 
   Laid result{{},
@@ -285,7 +287,7 @@ Laid lower(hs::ConvolutionOp op, const OpContext &context) {
               context.shape,
               input.constant && weights.constant && isStatic(loops)};
   Value sums =
-      (ofBytes ? multiplyAndSumBytes : multiplyAndSum)(b, loops, spatial + 3, {left, right});
+      (perWord > 1 ? multiplyAndSumWords : multiplyAndSum)(b, loops, spatial + 3, {left, right});
   hintAtZeros(b, op, sums);
   result.tensor =
       b.reshape(sums, llvm::map_to_vector(result.axes, [&](int i) { return result.shape[i]; }));

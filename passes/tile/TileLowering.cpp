@@ -167,7 +167,7 @@ void TileLowering::lowerOp(Operation *op) {
             tile::AnyOp, tile::ReduceOp, tile::ArriveOp, tile::StageOp, tile::StageBoxOp,
             tile::StoreBoxOp, tile::SignalOp, tile::SyncOp, tile::FinishOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
-      .Case<tile::BitsOp, tile::DotBytesOp, tile::HasVnniOp>(
+      .Case<tile::BitsOp, tile::DotWordsOp, tile::HasDotOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
       .Case([&](tile::MmaOp mma) { lowerMma(*this, mma); })
       .Case([](tile::ViewOp) {}) // Its user reads it.

@@ -103,8 +103,8 @@ void lower(TileLowering &lowering, tile::ArriveOp op);
 
 // CpuLowering.cpp
 void lower(TileLowering &lowering, tile::BitsOp op);
-void lower(TileLowering &lowering, tile::DotBytesOp op);
-void lower(TileLowering &lowering, tile::HasVnniOp op);
+void lower(TileLowering &lowering, tile::DotWordsOp op);
+void lower(TileLowering &lowering, tile::HasDotOp op);
 
 // AmdLowering.cpp
 void finishForAmd(TileLowering &lowering, tile::FinishOp op);

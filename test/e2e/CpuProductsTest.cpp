@@ -142,7 +142,7 @@ Tensor randomBytes(ElementType type, Shape shape) {
 }
 
 TEST(ByteProducts, AreExactWithAnyNumberOfQuads) {
-  for (auto [k, n] : {std::pair<int64_t, int64_t>(3, 17), {70, 100}, {516, 5}}) {
+  for (auto [k, n] : {std::pair<int64_t, int64_t>(3, 17), {4, 5}, {70, 100}, {516, 5}}) {
     ProgramBuilder b;
     b.output("y", b.op("dot", {convert(b, b.input("x", U8, {"m", k}), I32),
                                convert(b, b.literal(randomBytes(I8, {k, n})), I32)}));
@@ -173,6 +173,34 @@ TEST(ByteProducts, Convolve) {
     b.output("y", b.op("convolution", {x, w}, {{"pads", {1, 0, 1, 2}}, {"strides", {1, 2}}}));
     Check(b).on({randomBytes(U8, {2, channels, 5, 9})});
   }
+}
+
+TEST(BfloatProducts, AgreeWithAndWithoutDotInstructions) {
+  ProgramBuilder b;
+  Value image =
+      b.op("convolution", {b.input("x", BF16, {1, 10, "m", 5}), weights(b, BF16, {34, 10, 3, 3})},
+           {{"pads", {1, 1, 1, 1}}});
+  Value rows = reshape(b, transpose(b, image, {0, 2, 3, 1}), {"5 * m", 34});
+  b.output("y", b.op("dot", {rows, weights(b, BF16, {34, 100})}));
+  Program program = b.build();
+  Tensor x = Tensor::generate(BF16, {1, 10, 9, 5}, 1);
+  x.set(0, kInf);
+  x.set(x.size() - 1, kNan);
+  Check(program).at({{"m", 1}}).on({x});
+  for (const Model &model : compileForCpus(program))
+    EXPECT_TRUE(compare(model.run({x})[0], program.evaluate({x})[0]).agrees);
+}
+
+TEST(BfloatProducts, KeepSubnormalFactorsAndSums) {
+  for (auto [element, weight] : {std::pair(1e-39, 1e30), {1e30, 1e-39}, {1e-20, 1e-19}})
+    for (int64_t k : {6, 37}) {
+      ProgramBuilder b;
+      Tensor w = filled(BF16, {38, 20}, 0), x = filled(BF16, {29, 38}, 0);
+      w.set(k * 20 + 19, weight);
+      x.set(28 * 38 + k, element);
+      b.output("y", b.op("dot", {b.input("x", BF16, {"m", 38}), b.literal(w)}));
+      Check(b).within(0).on({x});
+    }
 }
 
 } // namespace
