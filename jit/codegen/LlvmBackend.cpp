@@ -111,6 +111,34 @@ bool isRaggedMask(const Value *mask) {
   return constant && !constant->getSplatValue() && lanes <= 64;
 }
 
+/// LLVM narrows comparisons and choices to bf16 where it can, and x86 then goes lane by lane. So
+/// this compares f32, and picks among integers.
+void avoidBfloatOperations(Function &kernel) {
+  for (Instruction &instruction : make_early_inc_range(instructions(kernel))) {
+    if (!isa<SelectInst, FCmpInst>(instruction))
+      continue;
+    Type *type = instruction.getOperand(1)->getType();
+    if (!type->getScalarType()->isBFloatTy())
+      continue;
+    IRBuilder<> builder(&instruction);
+    auto bits = [&](int operand) {
+      return builder.CreateBitCast(instruction.getOperand(operand),
+                                   type->getWithNewType(builder.getInt16Ty()));
+    };
+    auto wide = [&](int operand) {
+      Value *word = builder.CreateZExt(bits(operand), type->getWithNewType(builder.getInt32Ty()));
+      return builder.CreateBitCast(builder.CreateShl(word, 16),
+                                   type->getWithNewType(builder.getFloatTy()));
+    };
+    auto *comparison = dyn_cast<FCmpInst>(&instruction);
+    instruction.replaceAllUsesWith(
+        comparison ? builder.CreateFCmp(comparison->getPredicate(), wide(0), wide(1))
+                   : builder.CreateBitCast(
+                         builder.CreateSelect(instruction.getOperand(0), bits(1), bits(2)), type));
+    instruction.eraseFromParent();
+  }
+}
+
 /// Where a constant mask guards a load and then picks among its lanes, LLVM makes a shuffle of the
 /// choice and sets the mask register up anew in every round of the loop. A mask whose value it
 /// cannot see is set up once, and the choice folds into the load.
@@ -216,8 +244,10 @@ void optimizeKernel(Module &module, const Chip &chip) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
-  if (!chip.isGpu())
+  if (!chip.isGpu()) {
     unmaskIntegerStores(*module.getFunction(kKernelName));
+    avoidBfloatOperations(*module.getFunction(kKernelName));
+  }
 }
 
 std::string emitKernel(Module &module, const Chip &chip, Output output) {

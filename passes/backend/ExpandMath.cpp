@@ -79,8 +79,7 @@ Lanes narrow(Lanes x, Type element) {
     return x.toFloat(element);
   Lanes bits = x.bits();
   Lanes rounded = bits + bits.integer(0x7FFF) + ((bits >> 16) & bits.integer(1));
-  // With a constant for NaN, LLVM would select among bf16, which x86 does lane by lane.
-  return (select(isNan(x), bits | bits.integer(0x400000), rounded) >> 16)
+  return select(isNan(x), bits.integer(0x7FC0), rounded >> 16)
       .cast<LLVM::TruncOp>(builder.getI16Type())
       .cast<LLVM::BitcastOp>(element);
 }
