@@ -2,8 +2,6 @@
 #include "import/file/Model.h"
 #include "import/file/Wire.h"
 
-#include "llvm/Support/MemoryBuffer.h"
-
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -108,19 +106,6 @@ bool isInside(const fs::path &path, const fs::path &folder) {
 }
 
 } // namespace
-
-Bytes mapFile(const fs::path &file) {
-  std::error_code status;
-  if (!fs::is_regular_file(file, status))
-    throw Error("cannot read '" + file.string() +
-                "': " + (status ? status.message() : "it is not a regular file"));
-  auto buffer = llvm::MemoryBuffer::getFile(file.string(), /*IsText=*/false,
-                                            /*RequiresNullTerminator=*/false);
-  if (!buffer)
-    throw Error("cannot read '" + file.string() + "': " + buffer.getError().message());
-  std::string_view view = (*buffer)->getBuffer();
-  return {view, std::move(*buffer)};
-}
 
 ElementType elementTypeOf(int64_t onnxType) {
   using enum ElementType;

@@ -1,6 +1,7 @@
 #include "hotshape/model.h"
 
 #include "hotshape/bundle.h"
+#include "import/file/MappedFiles.h"
 #include "jit/compile/Targets.h"
 #include "jit/program/ProgramIr.h"
 #include "jit/service/CallChecks.h"
@@ -159,6 +160,8 @@ private:
 Model Model::compile(const Program &program, const CompileOptions &options) {
   auto impl = std::make_shared<Impl>(options);
   impl->start(program, options);
+  // The model has its own copy of the weights, and the caller may keep the program for long.
+  onnx::releaseMappedPages();
   return Model(impl);
 }
 
