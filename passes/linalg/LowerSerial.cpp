@@ -71,7 +71,7 @@ Value buildScan(LinalgBuilder &b, arith::AtomicRMWKind kind, Value input, int64_
                               kChunk);
 }
 
-/// The CPU keeps a heap for each line. A GPU merges runs of keys, with a thread for each key.
+/// The CPU takes each line whole. A GPU merges runs of keys, with a thread for each key.
 Value buildTopK(LinalgBuilder &b, Value keys, const SizeExpr &count, int64_t axis) {
   constexpr int64_t kWays = 16, kWidestRun = 65536;
   SizeExpr length = plan::getShape(keys)[axis];

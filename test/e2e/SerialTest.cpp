@@ -23,7 +23,7 @@ TEST_P(Serial, TopK) {
   Value x = b.input("x", GetParam(), {"m", "n"});
   b.output("three", b.op("top_k", {x}, {{"count", "min(n, 3)"}, {"along", 1}}));
   b.output("sorted", b.op("top_k", {x}, {{"count", "m"}, {"along", 0}, {"smallest", true}}));
-  Check(b).at(mn(0, 3)).at(mn(1, 1)).at(mn(8, 70)).at(mn(67, 2));
+  Check(b).at(mn(0, 3)).at(mn(1, 1)).at(mn(8, 70)).at(mn(67, 3));
 }
 
 TEST_P(Serial, Scatters) {
@@ -48,7 +48,8 @@ TEST(SerialEdges, LongScans) {
   Check(b).at(mn(3, 128)).at(mn(2, 129)).at(mn(1, 128 * 129 + 5));
 }
 
-// A GPU merges runs of 16, 256 and 4096 keys.
+// A GPU merges runs of 16, 256 and 4096 keys. The CPU sorts the last, and keeps a heap for the
+// others.
 TEST(SerialEdges, LongTopK) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"n"});

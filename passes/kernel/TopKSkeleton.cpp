@@ -1,0 +1,248 @@
+// Top-k and sorting: by merging runs on a GPU, and with a heap or a radix sort on the CPU.
+#include "passes/kernel/SerialLine.h"
+
+using namespace mlir;
+
+namespace hotshape {
+namespace {
+
+struct Entry {
+  Value position, key;
+};
+
+Value beats(KernelBuilder &b, const Entry &one, const Entry &other) {
+  using Test = arith::CmpIPredicate;
+  Value isEarlier = arith::CmpIOp::create(b, Test::slt, one.position, other.position);
+  Value isGreater = arith::CmpIOp::create(b, Test::sgt, one.key, other.key);
+  return arith::SelectOp::create(b, arith::CmpIOp::create(b, Test::eq, one.key, other.key),
+                                 isEarlier, isGreater);
+}
+
+/// Keeps the best positions so far in the result, as a heap with the worst of them at its root.
+/// Most keys lose to the root at once. Taking the heap apart leaves it sorted.
+class Heap {
+public:
+  Heap(KernelBuilder &b, plan::TopKOp op, Line &line)
+      : b_(b), op_(op), length_(lengthOf(b, op, op.getKeys())), count_(lengthOf(b, op, op)),
+        line_(line), worst_(b.shared(op.getKeys().getType().getElementType(), 1)) {}
+
+  void emit() {
+    depth_ = measureDepth();
+    b_.loop(count_, "fill", [&](const SizeExpr &step) {
+      SizeExpr slot = count_ - 1 - step;
+      siftDown(entryFor(number(slot)), number(slot), count_);
+    });
+    offerRest();
+    b_.loop(count_ - 1, "take", [&](const SizeExpr &step) {
+      SizeExpr size = count_ - 1 - step;
+      Entry last = entryAt(size);
+      line_.store(line_.load(op_, 0), op_, size);
+      siftDown(last, number(0), size);
+    });
+  }
+
+private:
+  /// A later key must be greater than the root's, and a whole run of them is tested at once.
+  void offerRest() {
+    constexpr int64_t kRun = 32;
+    auto noteWorst = [&] { b_.store(entryAt(0).key, worst_, 0); };
+    auto enters = [&](const Layout &layout, Value keys) {
+      return b_.any(
+          arith::CmpIOp::create(b_, arith::CmpIPredicate::sgt, keys, b_.load(layout, worst_, 0)));
+    };
+    auto offerEach = [&](const SizeExpr &first, const SizeExpr &count) {
+      b_.loop(count, "offer", [&](const SizeExpr &step) {
+        Entry offered{number(first + step), line_.load(op_.getKeys(), first + step)};
+        b_.when(enters(line_.layout(), offered.key), [&] {
+          siftDown(offered, number(0), count_);
+          noteWorst();
+        });
+      });
+    };
+    noteWorst();
+    SizeExpr runs = line_.isContiguous() ? floorDiv(length_ - count_, kRun) : 0;
+    b_.loop(runs, "run", [&](const SizeExpr &run) {
+      Layout wide = Layout().registers(kRun, 0);
+      SizeExpr first = count_ + run * kRun;
+      b_.when(enters(wide, line_.loadRun(wide, op_.getKeys(), first)),
+              [&] { offerEach(first, kRun); });
+    });
+    offerEach(count_ + runs * kRun, length_ - count_ - runs * kRun);
+  }
+
+  Value number(const SizeExpr &value) { return line_.number(value); }
+  SizeExpr symbolFor(Value tile) { return line_.symbolFor(tile); }
+
+  Entry entryFor(Value position) {
+    return {position, line_.load(op_.getKeys(), symbolFor(position))};
+  }
+  Entry entryAt(const SizeExpr &slot, const SizeList &guards = {}) {
+    return entryFor(line_.load(op_, slot, guards));
+  }
+
+  Value select(Value condition, Value yes, Value no) {
+    return arith::SelectOp::create(b_, condition, yes, no);
+  }
+
+  /// The number of levels in the heap: of binary digits in its size.
+  SizeExpr measureDepth() {
+    if (std::optional<int64_t> count = count_.asConstant())
+      return llvm::bit_width<uint64_t>(*count);
+    Tiles state =
+        b_.loop(63, "digit", {number(count_), number(0)}, [&](const SizeExpr &, ValueRange x) {
+          Value one = number(1);
+          return Tiles{arith::ShRUIOp::create(b_, x[0], one),
+                       b_.add(x[1], arith::MinUIOp::create(b_, x[0], one))};
+        });
+    return symbolFor(state[1]);
+  }
+
+  /// Puts `entry` into the hole at `slot`, or further down, in a heap of `size`. Once it has found
+  /// its place, the remaining steps write it there again.
+  void siftDown(const Entry &entry, Value slot, const SizeExpr &size) {
+    b_.loop(depth_, "level", slot, [&](const SizeExpr &, ValueRange hole) {
+      SizeExpr at = symbolFor(hole[0]), child = 2 * at + 1;
+      SizeList hasLeft = {size - 1 - child}, hasRight = {size - 2 - child};
+      Entry left = entryAt(child, hasLeft), right = entryAt(child + 1, hasRight);
+      Value no = b_.zeros(line_.layout(), b_.getI1Type());
+      Value goesRight = b_.choose(hasRight, beats(b_, left, right), no);
+      Entry worse{select(goesRight, right.position, left.position),
+                  select(goesRight, right.key, left.key)};
+      Value sinks = b_.choose(hasLeft, beats(b_, entry, worse), no);
+      line_.store(select(sinks, worse.position, entry.position), op_, at);
+      return Tiles{select(sinks, select(goesRight, number(child + 1), number(child)), hole[0])};
+    });
+  }
+
+  KernelBuilder &b_;
+  plan::TopKOp op_;
+  SizeExpr length_, count_, depth_;
+  Line &line_;
+  /// The root's key.
+  Value worst_;
+};
+
+/// Sorts all positions by one byte of their keys after another, from the lowest.
+class RadixSort {
+public:
+  /// Each worker's `room` is twice its line, or 0 if it never sorts.
+  RadixSort(KernelBuilder &b, plan::TopKOp op, Line &line, const SizeExpr &room)
+      : b_(b), op_(op), line_(line), length_(lengthOf(b, op, op.getKeys())),
+        keyType_(op.getKeys().getType().getElementType()), passes_(bytesOf(keyType_)),
+        places_(b.shared(b.getI64Type(), passes_ * kDigits)),
+        lists_(b.scratch(b.getI64Type(), line.workerCount() * room)) {}
+
+  void emit() {
+    countDigits();
+    for (int64_t pass = 0; pass < passes_; ++pass)
+      b_.loop(length_, "move", [&](const SizeExpr &step) {
+        Value position = pass == 0 ? line_.number(step)
+                                   : b_.load(line_.layout(), lists_, listOf(pass - 1) + step);
+        Value key = line_.load(op_.getKeys(), line_.symbolFor(position));
+        SizeExpr place = line_.symbolFor(increment(counterOf(key, pass)));
+        if (pass + 1 < passes_)
+          b_.store(position, lists_, listOf(pass) + place);
+        else
+          line_.store(position, op_, place, {lengthOf(b_, op_, op_) - 1 - place});
+      });
+  }
+
+private:
+  static constexpr int64_t kDigits = 256;
+
+  SizeExpr listOf(int64_t pass) const { return (2 * line_.worker() + pass % 2) * length_; }
+
+  /// The greatest digit comes first, and the last has the sign.
+  SizeExpr counterOf(Value key, int64_t pass) {
+    if (!keyType_.isInteger(64))
+      key = arith::ExtSIOp::create(b_, line_.number(0).getType(), key);
+    Value digit = arith::ShRUIOp::create(b_, key, line_.number(8 * pass));
+    digit = arith::XOrIOp::create(b_, digit, line_.number(pass + 1 < passes_ ? 0xff : 0x7f));
+    return pass * kDigits + line_.symbolFor(arith::AndIOp::create(b_, digit, line_.number(0xff)));
+  }
+
+  /// Gives its value before.
+  Value increment(const SizeExpr &counter) {
+    Value before = b_.load(line_.layout(), places_, counter);
+    b_.store(b_.add(before, line_.number(1)), places_, counter);
+    return before;
+  }
+
+  /// Leaves each counter at the first place for its digit.
+  void countDigits() {
+    b_.loop(passes_ * kDigits, "clear",
+            [&](const SizeExpr &counter) { b_.store(line_.number(0), places_, counter); });
+    b_.loop(length_, "count", [&](const SizeExpr &step) {
+      Value key = line_.load(op_.getKeys(), step);
+      for (int64_t pass = 0; pass < passes_; ++pass)
+        increment(counterOf(key, pass));
+    });
+    b_.loop(passes_, "pass", [&](const SizeExpr &pass) {
+      b_.loop(kDigits, "digit", line_.number(0), [&](const SizeExpr &digit, ValueRange before) {
+        Value count = b_.load(line_.layout(), places_, pass * kDigits + digit);
+        b_.store(before[0], places_, pass * kDigits + digit);
+        return Tiles{b_.add(before[0], count)};
+      });
+    });
+  }
+
+  KernelBuilder &b_;
+  plan::TopKOp op_;
+  Line &line_;
+  SizeExpr length_;
+  Type keyType_;
+  int64_t passes_;
+  Value places_, lists_;
+};
+
+} // namespace
+
+void emitTopK(KernelBuilder &b, plan::TopKOp op) {
+  b.require(!b.chip.isGpu(), "a GPU takes plan.merge in place of plan.top_k");
+  SizeExpr length = lengthOf(b, op, op.getKeys()), count = lengthOf(b, op, op);
+  Line line(b, op, op.getAxis(), 1, length + 64 * count, /*branches=*/true);
+  // From here on, sorting all keys is faster than keeping a heap of some.
+  SizeExpr surplus = 32 * count - length - 1024;
+  Heap heap(b, op, line);
+  RadixSort sort(b, op, line, 2 * length * min(max(surplus + 1, 0), 1));
+  line.run([&](const SizeExpr &) {
+    b.when(
+        SizeList{surplus}, [&] { sort.emit(); },
+        [&] { b.when(SizeList{count - 1}, [&] { heap.emit(); }); });
+  });
+}
+
+/// A worker for each entry of the runs. Its place in the merged run is the number that beat it.
+void emitTopK(KernelBuilder &b, plan::MergeOp op) {
+  SizeExpr length = lengthOf(b, op, op.getKeys()), count = b.known(plan::getSize(op.getCount()));
+  int64_t width = op.getWidth(), ways = op.getWays();
+  SizeExpr slots = op.getRuns() ? lengthOf(b, op, op.getRuns()) : length;
+  SizeExpr perRun = op.getRuns() ? min(count, width) : 1;
+  Line line(b, op, op.getAxis(), slots, 256, /*branches=*/true);
+  auto entryAt = [&](const SizeExpr &slot, const SizeList &guards) -> Entry {
+    if (!op.getRuns())
+      return {line.number(slot), line.load(op.getKeys(), slot, guards)};
+    Value position = line.load(op.getRuns(), slot, guards);
+    return {position, line.load(op.getKeys(), line.symbolFor(position), guards)};
+  };
+  line.run([&](const SizeExpr &slot) {
+    Entry own = entryAt(slot, {});
+    SizeExpr group = ways == 0 ? 0 : b.let(floorDiv(floorDiv(slot, perRun), ways), "group");
+    SizeExpr left = ceilDiv(length, width) - group * ways;
+    Tiles place = b.loop(ways == 0 ? left : min(left, ways), "run", line.number(0),
+                         [&](const SizeExpr &step, ValueRange before) {
+                           SizeExpr run = group * ways + step;
+                           SizeExpr ahead = line.countPassing(
+                               b.let(min(perRun, length - run * width), "entries"),
+                               perRun.asConstant().value_or(width),
+                               [&](const SizeExpr &at, const SizeList &guards) {
+                                 return beats(b, entryAt(run * perRun + at, guards), own);
+                               });
+                           return Tiles{b.add(before[0], line.number(ahead))};
+                         });
+    SizeExpr rank = line.symbolFor(place[0]);
+    line.store(own.position, op, group * min(count, width * ways) + rank, {count - 1 - rank});
+  });
+}
+
+} // namespace hotshape
