@@ -85,28 +85,40 @@ Values convertUnique(const Call &call) {
   return {gather(x, firsts, axis), firsts, inverse, counts};
 }
 
-/// Boxes along one of their two axes.
-struct Extent {
-  Value low, high;
+/// Each member has an element for each box.
+struct Boxes {
+  std::array<Value, 2> low, high;
+  Value area;
 
-  Extent(Value boxes, int64_t axis, bool isCentered) {
-    Value first = pick(boxes, -1, axis), second = pick(boxes, -1, axis + 2);
-    low = isCentered ? first - second / 2 : minimum(first, second);
-    high = isCentered ? first + second / 2 : maximum(first, second);
+  static Boxes read(Value corners, bool isCentered) {
+    Boxes boxes;
+    for (int64_t axis : {0, 1}) {
+      Value first = pick(corners, -1, axis), second = pick(corners, -1, axis + 2);
+      boxes.low[axis] = isCentered ? first - second / 2 : minimum(first, second);
+      boxes.high[axis] = isCentered ? first + second / 2 : maximum(first, second);
+    }
+    boxes.area = (boxes.high[0] - boxes.low[0]) * (boxes.high[1] - boxes.low[1]);
+    return boxes;
+  }
+
+  Boxes map(llvm::function_ref<Value(Value)> f) const {
+    return {{f(low[0]), f(low[1])}, {f(high[0]), f(high[1])}, f(area)};
+  }
+  Boxes at(Value places) const {
+    return map([&](Value x) { return gatherElements(x, places, 2); });
   }
 };
 
-/// The intersection over the union, which is 0 or NaN if a box has no area.
-Value overlapOf(Value boxes, Value others, bool isCentered) {
-  Values shared, own, theirs;
-  for (int64_t axis : {0, 1}) {
-    Extent one(boxes, axis, isCentered), other(others, axis, isCentered);
-    shared.push_back(maximum(minimum(one.high, other.high) - maximum(one.low, other.low), 0));
-    own.push_back(one.high - one.low);
-    theirs.push_back(other.high - other.low);
-  }
-  Value intersection = shared[0] * shared[1];
-  return intersection / (own[0] * own[1] + theirs[0] * theirs[1] - intersection);
+/// The intersection over the union of each pair, which is 0 or NaN if a box has no area.
+Value overlapOf(const Boxes &rows, const Boxes &columns) {
+  Boxes one = rows.map([](Value x) { return unsqueeze(x, {3}); });
+  Boxes other = columns.map([](Value x) { return unsqueeze(x, {2}); });
+  auto shared = [&](int axis) {
+    return maximum(
+        minimum(one.high[axis], other.high[axis]) - maximum(one.low[axis], other.low[axis]), 0);
+  };
+  Value intersection = shared(0) * shared(1);
+  return intersection / (one.area + other.area - intersection);
 }
 
 Value firstTrue(Value flags, const SizeExpr &count) {
@@ -114,39 +126,33 @@ Value firstTrue(Value flags, const SizeExpr &count) {
                                             false);
 }
 
-Value pickBoxes(Value boxes, Value indices) {
-  return gatherElements(boxes, broadcast(unsqueeze(indices, {3}), join(indices.shape(), {4})), 2);
-}
-
-/// Which of the boxes `[batch, class, candidate, 4]`, the best first, no better kept one overlaps.
+/// Which of the boxes `[batch, class, candidate]`, the best first, no better kept one overlaps.
 /// It stops once the first `most` of those are known.
 ///
 /// Each step looks at the best few that are undecided. One that overlaps none before it is kept,
 /// and rules out all that it overlaps. So a step decides at least one box, and mostly many.
-Value suppress(Value boxes, Value isCandidate, Value most, Value threshold, bool isCentered) {
+Value suppress(const Boxes &boxes, Value isCandidate, Value most, Value threshold) {
   constexpr int64_t kBoxesPerStep = 32;
-  SizeExpr few = min(boxes.size(2), kBoxesPerStep);
-  auto overlaps = [&](Value rows, Value columns) {
-    return overlapOf(unsqueeze(rows, {3}), unsqueeze(columns, {2}), isCentered) > threshold;
-  };
+  SizeExpr few = min(isCandidate.size(2), kBoxesPerStep);
   auto carry = [&](Value isOpen, Value isKept) {
     Value matters = isOpen & (runningCount(isKept, 2) < most);
     return Values{reshape(reduce(Reduction::Max, matters, {0, 1, 2}), {}), matters, isKept};
   };
   auto step = [&](const Values &given) {
     Value isOpen = given[1], places = firstTrue(isOpen, few);
-    Value best = pickBoxes(boxes, places), isReal = gatherElements(isOpen, places, 2);
-    Value among = overlaps(best, best);
+    Value isReal = gatherElements(isOpen, places, 2);
+    Boxes best = boxes.at(places);
+    Value among = overlapOf(best, best) > threshold;
     Value isBlocked = among & (positions(among, 2) < positions(among, 3));
     Value stays = isReal & ~reduceAway(Reduction::Max, isBlocked, 2);
-    Value isHit = reduceAway(Reduction::Max, overlaps(best, boxes) & unsqueeze(stays, {3}), 2);
-    Value isKept = boxes.emitter().create<hs::ScatterOp>(
+    Value hits = (overlapOf(best, boxes) > threshold) & unsqueeze(stays, {3});
+    Value isKept = most.emitter().create<hs::ScatterOp>(
         given[2].ir(), places.ir(), stays.ir(), int64_t{2},
-        hs::ReduceKindAttr::get(boxes.ir().getContext(), Reduction::Max));
-    return carry(isOpen & ~isHit & ~isKept, isKept);
+        hs::ReduceKindAttr::get(most.ir().getContext(), Reduction::Max));
+    return carry(isOpen & ~reduceAway(Reduction::Max, hits, 2) & ~isKept, isKept);
   };
-  Values results = boxes.emitter().repeatWhile(
-      carry(isCandidate, filled(isCandidate, isCandidate.shape(), 0)), step);
+  Value none = filled(isCandidate, isCandidate.shape(), 0);
+  Values results = most.emitter().repeatWhile(carry(isCandidate, none), step);
   return results.back() & (runningCount(results.back(), 2) <= most);
 }
 
@@ -167,10 +173,11 @@ Value convertNonMaxSuppression(const Call &call) {
     scores = where(passes, scores, -kInfinity);
   }
   Value order = emitter.create<hs::TopKOp>(scores.ir(), width, int64_t{2}, false);
-  boxes = broadcast(unsqueeze(boxes, {1}), join(scores.shape(), {4}));
-  Value isKept = suppress(
-      pickBoxes(boxes, order), broadcast(positions(order, 2) < counts, order.shape()),
-      setting(2, ElementType::I64), setting(3, scores.type()), call.flag("center_point_box"));
+  Boxes all = Boxes::read(boxes, call.flag("center_point_box")).map([&](Value x) {
+    return broadcast(unsqueeze(x, {1}), scores.shape());
+  });
+  Value isKept = suppress(all.at(order), broadcast(positions(order, 2) < counts, order.shape()),
+                          setting(2, ElementType::I64), setting(3, scores.type()));
   Value found = findNonZero(isKept), row = found / width;
   return stack({row / scores.size(1), row % scores.size(1), gather(flatten(order), found, 0)}, 1);
 }
