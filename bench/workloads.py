@@ -177,10 +177,55 @@ def reductions() -> Iterator[Workload]:
             yield from (reduction(kind, shape, axis) for axis in range(len(shape)))
 
 
+def crowded_boxes(count: int, classes: int, objects: int, share: float) -> models.Arrays:
+    """Boxes that lie around some objects. A share of them scores high in its object's class."""
+    random = np.random.default_rng(0)
+    owners = random.integers(0, objects, count)
+    places = random.uniform([0, 0, 20, 20], [640, 640, 200, 200], (objects, 4))
+    boxes = places[owners] + random.normal(0, 6, (count, 4))
+    scores = random.uniform(0, 0.1, (classes, count))
+    (high,) = np.nonzero(random.random(count) < share)
+    scores[owners[high] % classes, high] = random.uniform(0.3, 1, high.size)
+    return {"boxes": boxes[None].astype(np.float32), "scores": scores[None].astype(np.float32)}
+
+
+def selection() -> Iterator[Workload]:
+    """Ops that walk along a line, or whose output's size depends on data."""
+
+    def work(
+        name: str, nodes: str, make_inputs: Callable[[], models.Arrays], **axes: list[str]
+    ) -> Workload:
+        graph = onnx.parser.parse_graph(f"work () => () {{ {nodes} }}")
+        return Workload(name, partial(write_graph, list(graph.node), axes, "float32"), make_inputs)
+
+    logits = partial(random_inputs, {"x": (1, 128256)}, "float32")
+    for count in (1, 50, 1000, 128256):
+        nodes = f"k = Constant<value_ints = [{count}]>() y, at = TopK(x, k)"
+        yield work(f"top {count} of 128256", nodes, logits, x=["m", "n"])
+    for name, nodes in {
+        "cumulative sum": "axis = Constant<value_int = 1>() y = CumSum(x, axis)",
+        "non-zero": "positive = Relu(x) y = NonZero(positive)",
+        "unique": "whole = Round(x) y = Unique(whole)",
+    }.items():
+        yield work(f"{name} of 128256", nodes, logits, x=["m", "n"])
+    nodes = """most = Constant<value_ints = [1000]>() overlap = Constant<value_floats = [0.5]>()
+        least = Constant<value_floats = [0.25]>()
+        y = NonMaxSuppression<center_point_box = 1>(boxes, scores, most, overlap, least)"""
+    for count, classes, objects, share in ((8400, 80, 30, 0.08), (4000, 1, 1000, 1)):
+        yield work(
+            f"non-max suppression, {classes} x {count} scores",
+            nodes,
+            partial(crowded_boxes, count, classes, objects, share),
+            boxes=["b", "n", "corners"],
+            scores=["b", "c", "n"],
+        )
+
+
 SUITES: dict[str, Callable[[], Iterator[Workload]]] = {
     "headline": headline,
     "gemm": large_gemms,
     "small-gemm": small_gemms,
     "reductions": reductions,
+    "selection": selection,
     "models": real_models,
 }
