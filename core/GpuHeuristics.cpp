@@ -58,8 +58,11 @@ Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   schedule.vector = lanes;
   if (request.trait(traits::kTurns).value != 0) {
     schedule.vector = std::min(lanes, 4);
-    schedule.unitsM = schedule.unitsN = 16;
-    schedule.tileM = schedule.tileN = 16 * schedule.vector;
+    // Long runs of the result waste less where its rows do not start at a cache line.
+    schedule.unitsM = 16;
+    schedule.unitsN = request.n.value >= 1024 ? 32 : 16;
+    schedule.tileM = schedule.unitsM * schedule.vector;
+    schedule.tileN = schedule.unitsN * schedule.vector;
     return schedule;
   }
   schedule.unitsN = vectors > threadsToFill(request.chip) ? 256 : 128;

@@ -78,6 +78,9 @@ Schedule chooseFmaContraction(const ScheduleRequest &request);
 /// How many blocks should share a tile's k, when `tiles` alone would leave the GPU idle.
 int chooseSplit(const ScheduleRequest &request, int64_t tiles, int64_t leastDepth);
 
+/// Keys that only refine others give way to them, so that an override need not name them all.
+void dropIdleKeys(Schedule &schedule, Skeleton skeleton);
+
 /// Sums and products of narrow floats are carried out in f32.
 ElementType computeType(ElementType type);
 /// How many elements of `type`'s compute type the CPU handles at once.

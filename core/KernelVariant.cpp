@@ -57,6 +57,25 @@ Extent ScheduleRequest::trait(std::string_view name) const {
   return estimate(found == problem.traits.end() ? SizeExpr(0) : found->second);
 }
 
+void dropIdleKeys(Schedule &schedule, Skeleton skeleton) {
+  constexpr int64_t kMostSums = 49152;
+  bool isAttention = skeleton == Skeleton::Attention;
+  if (isAttention && (!schedule.instruction.starts_with("wgmma") || schedule.unitsN > 1))
+    schedule.producers = 0;
+  if (isAttention && schedule.producers == 0)
+    schedule.blocks = 0;
+  if (isAttention ? schedule.producers == 0
+                  : schedule.blocks == 0 ||
+                        int64_t{schedule.teams} * schedule.tileM * schedule.tileN > kMostSums)
+    schedule.teams = 1;
+  bool isWhole = !isAttention && schedule.producers > 0 && schedule.splitK == 1;
+  if (!isWhole || schedule.blocks % schedule.cluster != 0)
+    schedule.cluster = 1;
+  if (!isWhole || schedule.unitsN > 1 || schedule.storeColumns % 32 != 0 ||
+      schedule.tileN % std::max(schedule.storeColumns, 1) != 0)
+    schedule.storeColumns = 0;
+}
+
 std::string kernelSymbol(size_t position) { return "s" + std::to_string(position); }
 
 int64_t evaluateKernelSize(const SizeExpr &size, std::span<const int64_t> sizes) {

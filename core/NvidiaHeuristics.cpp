@@ -33,27 +33,18 @@ class Contest {
 public:
   explicit Contest(const ScheduleRequest &request) : request_(request) {}
 
-  /// `step` is the time of one step along k, and `finish` that of a tile's epilogue.
-  void enter(const Schedule &schedule, double step, double finish) {
-    int64_t blocks = countTiles(request_, schedule.tileM, schedule.tileN) * schedule.splitK;
+  /// `step` is the time of one step along k. The rest of a unit's first tile takes `first`, and
+  /// that of each further one `later`. A unit has room for `together` blocks at no further cost.
+  void enter(const Schedule &schedule, double step, double first, double later, int together = 1) {
+    int64_t blocks = countTiles(request_, schedule.tileM * schedule.cluster, schedule.tileN) *
+                     schedule.cluster * schedule.splitK;
+    auto rounds = static_cast<double>(divideUp(blocks, request_.chip.computeUnits * together));
     int64_t steps = divideUp(divideUp(request_.k.value, schedule.tileK), schedule.splitK);
-    double each = static_cast<double>(steps) * step + finish;
-    double time = static_cast<double>(divideUp(blocks, request_.chip.computeUnits)) * each;
-    // Long work is bound by power, so units that idle in the last round are mostly no loss.
-    if (blocks > request_.chip.computeUnits && time > 60)
-      time = 0.3 * time + 0.7 * static_cast<double>(blocks) / request_.chip.computeUnits * each;
+    double time = rounds * static_cast<double>(steps) * step + first + (rounds - 1) * later;
     if (schedule.splitK > 1)
       time += 2.3 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
     if (time < least_)
       std::tie(least_, winner_) = std::pair(time, schedule);
-  }
-
-  /// With every split that leaves all blocks room to run at once.
-  void enterSplits(Schedule schedule, double step, double finish) {
-    int64_t tiles = countTiles(request_, schedule.tileM, schedule.tileN);
-    for (; schedule.splitK <= 64 && tiles * schedule.splitK <= request_.chip.computeUnits;
-         schedule.splitK *= 2)
-      enter(schedule, step, finish);
   }
 
   const Schedule &winner() const { return winner_; }
@@ -64,62 +55,100 @@ private:
   double least_ = std::numeric_limits<double>::infinity();
 };
 
-struct Shape {
-  int rows, columns, stages, blocksPerUnit;
-};
-
 /// For work that does not fill the GPU: deep rings hide latency, and k may be split.
-constexpr auto kOneWave = std::to_array<Shape>(
-    {{64, 32, 8, 1}, {64, 64, 8, 1}, {64, 128, 8, 1}, {128, 64, 8, 1}, {128, 128, 6, 1}});
-/// Blocks that stay, and fill their rings during an epilogue.
-constexpr auto kResident = std::to_array<Shape>({{64, 128, 4, 2},
-                                                 {128, 64, 4, 2},
-                                                 {256, 64, 5, 1},
-                                                 {128, 128, 6, 1},
-                                                 {128, 192, 5, 1},
-                                                 {128, 256, 4, 1}});
-/// For a heavy epilogue, which another block's products should overlap.
-constexpr auto kOverlapping = std::to_array<Shape>(
-    {{64, 64, 4, 3}, {128, 64, 3, 3}, {128, 128, 3, 2}, {128, 192, 4, 1}, {128, 256, 4, 1}});
+struct SmallTile {
+  int rows, columns, stages;
+};
+constexpr auto kSmallTiles =
+    std::to_array<SmallTile>({{64, 32, 8}, {64, 64, 8}, {64, 128, 8}, {128, 64, 8}, {128, 128, 6}});
+
+/// For work that does. The many shapes let one be found whose last round is nearly full.
+struct LargeTile {
+  /// With no teams a block has no producers and one tile, and stores it by way of shared memory.
+  int rows, columns, stages, teams, cluster, storeColumns;
+  double step;
+  /// By the weight of the epilogue.
+  std::array<double, 3> first, later;
+};
+constexpr auto kLargeTiles = std::to_array<LargeTile>({
+    {64, 64, 4, 0, 1, 0, 0.155, {2.1, 2.6, 2.3}, {0.36, 0.56, 0.48}},
+    {128, 64, 3, 0, 1, 0, 0.255, {2.5, 2.9, 2.9}, {0.65, 0.89, 0.77}},
+    {128, 128, 3, 0, 1, 0, 0.378, {3.1, 4.0, 3.6}, {1.35, 2.53, 1.69}},
+    {128, 192, 4, 0, 1, 0, 0.552, {3.4, 4.9, 4.8}, {2.44, 7.21, 3.74}},
+    {128, 256, 4, 0, 1, 0, 0.700, {4.4, 6.4, 6.0}, {3.2, 9.6, 5.0}},
+    {64, 128, 6, 2, 1, 0, 0.263, {2.3, 2.7, 3.7}, {0.38, 0.97, 1.20}},
+    {64, 192, 5, 2, 1, 192, 0.358, {2.5, 3.4, 3.2}, {0.53, 1.85, 1.24}},
+    {128, 64, 6, 2, 1, 64, 0.278, {2.2, 2.7, 3.6}, {0.37, 0.99, 1.06}},
+    {128, 128, 6, 2, 1, 0, 0.389, {2.9, 4.3, 4.3}, {0.57, 2.10, 1.28}},
+    {128, 192, 5, 2, 1, 0, 0.525, {3.8, 17.8, 5.9}, {1.09, 14.91, 2.60}},
+    {128, 160, 5, 1, 1, 32, 0.494, {3.0, 4.4, 4.7}, {1.48, 2.96, 3.06}},
+    {128, 192, 4, 1, 1, 192, 0.574, {3.2, 5.1, 4.1}, {1.17, 3.50, 2.45}},
+    {128, 192, 4, 1, 2, 192, 0.547, {3.4, 5.5, 5.1}, {1.28, 4.32, 2.50}},
+    {128, 224, 4, 1, 1, 32, 0.650, {3.8, 5.8, 5.1}, {1.90, 5.20, 3.48}},
+    {128, 256, 4, 1, 1, 0, 0.663, {3.7, 6.2, 6.3}, {2.45, 7.13, 4.82}},
+    {192, 128, 5, 1, 1, 64, 0.594, {3.3, 5.3, 4.8}, {1.15, 4.22, 2.54}},
+    {192, 192, 4, 1, 1, 64, 0.765, {4.1, 9.2, 6.0}, {2.06, 10.93, 3.68}},
+    {256, 64, 5, 1, 1, 0, 0.464, {2.6, 3.9, 4.2}, {1.10, 2.78, 2.59}},
+    {256, 160, 4, 1, 1, 0, 0.840, {4.3, 12.8, 6.1}, {2.57, 15.62, 4.54}},
+});
+
+int chooseDepth(const ScheduleRequest &request) { return request.k.value > 32 ? 64 : 32; }
+
+/// Producers that follow windows take longer for each row than the copy engine.
+double leastStep(const ScheduleRequest &request, int rows) {
+  return request.trait(traits::kStrided).value != 0 ? 0.11 : rows / 450.0;
+}
+
+void enterSmallTiles(Contest &contest, const ScheduleRequest &request,
+                     const MatrixInstruction &instruction) {
+  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0 || request.n.alignment < 8;
+  for (auto [rows, columns, stages] : kSmallTiles) {
+    Schedule schedule = startSchedule(instruction, rows, columns, chooseDepth(request), stages);
+    schedule.producers = kWarpGroup;
+    double step = rows * columns / 57000.0 + (rows + columns) / 2600.0;
+    double finish = 2.2 + rows * columns / (isHeavy ? 8000.0 : 20000.0);
+    for (int64_t tiles = countTiles(request, rows, columns);
+         schedule.splitK <= 64 && tiles * schedule.splitK <= request.chip.computeUnits;
+         schedule.splitK *= 2)
+      contest.enter(schedule, std::max(step, leastStep(request, rows)), finish, finish);
+  }
+}
+
+void enterLargeTiles(Contest &contest, const ScheduleRequest &request,
+                     const MatrixInstruction &instruction) {
+  // Rows of results that are not aligned are stored well only by way of shared memory.
+  bool isAligned = request.n.alignment >= 8, isStrided = request.trait(traits::kStrided).value != 0;
+  auto weight = static_cast<size_t>(isAligned ? request.trait(traits::kHeavyEpilogue).value : 2);
+  for (const LargeTile &tile : kLargeTiles) {
+    if ((tile.teams > 0 && !isAligned) || (!isStrided && tile.rows * tile.columns > 128 * 256))
+      continue;
+    Schedule schedule =
+        startSchedule(instruction, tile.rows, tile.columns, chooseDepth(request), tile.stages);
+    if (tile.teams > 0) {
+      schedule.unitsM = tile.teams > 1 ? 1 : tile.rows == 192 ? 3 : 2;
+      schedule.producers = kWarpGroup;
+      schedule.blocks = request.chip.computeUnits;
+      schedule.teams = tile.teams;
+      schedule.cluster = tile.cluster;
+      schedule.storeColumns = tile.storeColumns;
+      schedule.bandM = tile.rows * tile.cluster > 128 ? 4 : 8;
+    }
+    // Without producers, following windows takes time from the products.
+    double step = isStrided || tile.teams > 0 ? tile.step : 1.3 * tile.step;
+    contest.enter(schedule, std::max(step, leastStep(request, tile.rows)), tile.first.at(weight),
+                  tile.later.at(weight));
+  }
+}
 
 Schedule chooseWgmma(const ScheduleRequest &request, const MatrixInstruction &instruction) {
-  bool isStrided = request.trait(traits::kStrided).value != 0;
-  // Rows of results that are not aligned are stored well only by way of shared memory.
-  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0 || request.n.alignment < 8;
-  auto start = [&](const Shape &shape) {
-    return startSchedule(instruction, shape.rows, shape.columns, request.k.value > 32 ? 64 : 32,
-                         shape.stages);
-  };
-  auto stepOf = [&](const Shape &shape) {
-    double least = isStrided ? 0.11 : shape.rows / 450.0;
-    return std::max(shape.rows * shape.columns / 60000.0 + (shape.rows + shape.columns) / 2800.0,
-                    least);
-  };
-  auto finishOf = [&](const Shape &shape) {
-    return shape.rows * shape.columns / (isHeavy ? 8000.0 : 25000.0);
-  };
   Contest contest(request);
-  for (const Shape &shape : kOneWave) {
-    Schedule schedule = start(shape);
-    schedule.producers = kWarpGroup;
-    contest.enterSplits(schedule, stepOf(shape), finishOf(shape));
-  }
-  for (const Shape &shape : isHeavy ? std::span<const Shape>(kOverlapping) : kResident) {
-    Schedule schedule = start(shape);
-    if (isHeavy) {
-      bool isAlone = shape.blocksPerUnit == 1;
-      contest.enter(schedule, 1.1 * stepOf(shape),
-                    isAlone ? 1.5 + finishOf(shape) : 0.5 + finishOf(shape) / 2);
-      continue;
-    }
-    schedule.producers = kWarpGroup;
-    schedule.blocks = request.chip.computeUnits * shape.blocksPerUnit;
-    contest.enter(schedule, stepOf(shape), 0.1 + finishOf(shape));
-  }
+  enterSmallTiles(contest, request, instruction);
+  if (countTiles(request, 64, 64) > request.chip.computeUnits)
+    enterLargeTiles(contest, request, instruction);
   Schedule best = contest.winner();
   // A small tile's step is mostly its hand-over, so a long sum takes fewer and deeper ones.
-  if (isStrided && best.stages == 8 && best.tileM + best.tileN <= 128 &&
-      request.k.value / best.splitK >= 1024) {
+  if (request.trait(traits::kStrided).value != 0 && best.stages == 8 &&
+      best.tileM + best.tileN <= 128 && request.k.value / best.splitK >= 1024) {
     best.tileK = 128;
     best.stages = 6;
   }
@@ -171,15 +200,22 @@ Schedule chooseSplitContraction(const ScheduleRequest &request) {
   if (instruction.family != MatrixInstruction::Family::Wgmma || request.k.value < 32)
     return chooseFmaContraction(request);
   Contest contest(request);
-  for (auto [side, step, finish] : {std::tuple(64, 0.55, 1.0), std::tuple(128, 1.5, 4.0)}) {
-    Schedule schedule = startSchedule(instruction, side, side, 32, 4);
-    schedule.producers = 2 * side;
-    int64_t tiles = countTiles(request, side, side), units = request.chip.computeUnits;
-    do { // A small block that is alone on its unit waits for memory.
-      contest.enter(schedule, tiles * schedule.splitK <= units ? std::max(step, 0.9) : step,
-                    finish);
-      schedule.splitK *= 2;
-    } while (schedule.splitK <= 64 && tiles * schedule.splitK <= 5 * units);
+  int units = request.chip.computeUnits;
+  for (auto [rows, columns, step, finish] :
+       {std::tuple(64, 64, 0.7, 1.0), {64, 128, 0.9, 2.0}, {128, 128, 1.25, 4.0}}) {
+    Schedule schedule = startSchedule(instruction, rows, columns, 32, 4);
+    schedule.producers = 2 * rows;
+    int64_t tiles = countTiles(request, rows, columns);
+    for (int split : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64}) {
+      if (split > 1 && tiles * split > 4 * units)
+        break;
+      schedule.splitK = split;
+      schedule.blocks =
+          rows == 128 && split == 1 && tiles > units && request.n.alignment >= 2 ? units : 0;
+      // Two of the smallest blocks share a unit, and each waits for memory while the other works.
+      bool pairs = columns == 64 && tiles * split > units;
+      contest.enter(schedule, pairs ? 1.0 : step, finish, finish, pairs ? 2 : 1);
+    }
   }
   return contest.winner();
 }

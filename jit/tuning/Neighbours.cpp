@@ -16,7 +16,17 @@ struct Multiple {
 };
 
 /// Of a contraction on a GPU.
-enum PipelineMove : uint8_t { kInstruction, kProducers, kBlocks, kStages, kSplit, kPipelineMoves };
+enum PipelineMove : uint8_t {
+  kInstruction,
+  kProducers,
+  kBlocks,
+  kTeams,
+  kCluster,
+  kStore,
+  kStages,
+  kSplit,
+  kPipelineMoves
+};
 
 class Walk {
 public:
@@ -109,6 +119,7 @@ private:
       s_.producers = 0;
     if (s_.producers == 0 || s_.splitK > 1)
       s_.blocks = 0;
+    dropIdleKeys(s_, request_.problem.skeleton);
     for (size_t index = 0; index < sizes.size(); ++index) {
       Multiple size = multiples()[index];
       s_.*size.field = static_cast<int>(roundUp(s_.*size.field, size.unit));
@@ -123,6 +134,11 @@ private:
       s_.producers = noneOnceOrTwice(4 * chip_.waveSize);
     } else if (move == kBlocks) {
       s_.blocks = noneOnceOrTwice(chip_.computeUnits);
+    } else if (move == kTeams || move == kCluster) {
+      int &count = move == kTeams ? s_.teams : s_.cluster;
+      count = count == 1 ? 2 : 1;
+    } else if (move == kStore) {
+      s_.storeColumns = std::array{0, 32, 64, std::min(s_.tileN, 256)}[random_() % 4];
     } else {
       int &count = move == kStages ? s_.stages : s_.splitK;
       count = std::max(count + (toss() ? 1 : -1), 1);

@@ -1,3 +1,4 @@
+#include "core/Heuristics.h"
 #include "passes/PassSupport.h"
 #include "passes/kernel/Passes.h"
 #include "passes/kernel/Skeletons.h"
@@ -27,26 +28,6 @@ void emitSkeleton(KernelBuilder &builder) {
   default:
     return builder.chip.isGpu() ? emitGpuContraction(builder) : emitCpuContraction(builder);
   }
-}
-
-/// Keys that only refine others give way to them, so that an override need not name them all.
-void dropIdleKeys(Schedule &schedule, Skeleton skeleton) {
-  constexpr int64_t kMostSums = 49152;
-  bool isAttention = skeleton == Skeleton::Attention;
-  if (isAttention && (!schedule.instruction.starts_with("wgmma") || schedule.unitsN > 1))
-    schedule.producers = 0;
-  if (isAttention && schedule.producers == 0)
-    schedule.blocks = 0;
-  if (isAttention ? schedule.producers == 0
-                  : schedule.blocks == 0 ||
-                        int64_t{schedule.teams} * schedule.tileM * schedule.tileN > kMostSums)
-    schedule.teams = 1;
-  bool isWhole = !isAttention && schedule.producers > 0 && schedule.splitK == 1;
-  if (!isWhole || schedule.blocks % schedule.cluster != 0)
-    schedule.cluster = 1;
-  if (!isWhole || schedule.unitsN > 1 || schedule.storeColumns % 32 != 0 ||
-      schedule.tileN % std::max(schedule.storeColumns, 1) != 0)
-    schedule.storeColumns = 0;
 }
 
 OwningOpRef<func::FuncOp> generate(func::FuncOp kernel, const Chip &chip, StringRef variantText) {

@@ -54,11 +54,11 @@ public:
     placeTile(0);
     BarrierRing ring(b_, unit_, {&a, &b}, slots, placeOf);
     ring.start(steps_, lags(), /*awaitsKernel=*/true);
-    finishTile(ring.run(b_.zeros(unit_.sums(), sumType_),
-                        [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
-                          return Tiles{multiply(slot, sums[0])};
-                        })[0],
-               0);
+    auto consume = [&](const SizeExpr &, const SizeExpr &slot, ValueRange sums) {
+      return Tiles{multiply(slot, sums[0])};
+    };
+    Value sums = ring.run(b_.zeros(unit_.sums(), sumType_), consume)[0];
+    finishTile(sums, scopeOf(unit_.sums(), 0, rows_), 0);
   }
 
 private:
@@ -110,11 +110,17 @@ private:
     int64_t teams = schedule_.teams, lag = lags() && slots > 1 ? 1 : 0;
     Relay relay(b_, teams);
     int64_t held = unit_.sums().count(Layout::Owner::Register) * (isSplit() ? 2 : 1);
+    SmallVector<const Node *> early;
+    if (!goesThroughShared())
+      early = chooseEarlyLoads(held, registersForTiles(b_, &ring));
     forkProducers(b_, &ring, cluster_, held, [&] { produce(ring); });
     b_.waitForPreviousKernel();
     b_.loop(ceilDiv(rounds_ - relay.group(), teams), "lap", [&](const SizeExpr &lap) {
       SizeExpr round = lap * teams + relay.group(), passed = round * steps_;
       placeTile(round);
+      Scope scope = scopeOf(unit_.sums(), 0, rows_);
+      for (const Node *load : early)
+        scope.evaluate(load);
       relay.wait(lap);
       auto consume = [&](const SizeExpr &step, ValueRange before) {
         Value sums = multiply(ring.acquire(passed + step), before[0]);
@@ -129,7 +135,7 @@ private:
         b_.sync(tile::SyncKind::WaitProducts, 0);
         ring.release(passed + steps_ - 1, steps_ - 1);
       }
-      finishTile(sums, relay.group());
+      finishTile(sums, scope, relay.group());
     });
     if (boxStore_)
       boxStore_->drain();
@@ -150,19 +156,42 @@ private:
     return b_.add(total, unit_.finish(sums));
   }
 
-  void finishTile(Value sums, const SizeExpr &team) {
+  /// Not if the ring is already filling for the next tile, or other blocks may still signal to it.
+  bool goesThroughShared() const {
+    return !boxStore_ && !unit_.isFma() && schedule_.blocks == 0 && cluster_ == 1;
+  }
+
+  /// Loads of the epilogue that wait in registers while the tile is multiplied, the largest first.
+  /// Their registers are added to `held`, up to `most`.
+  SmallVector<const Node *> chooseEarlyLoads(int64_t &held, int64_t most) const {
+    SetVector<const Node *> early;
+    int64_t sums = unit_.sums().count(Layout::Owner::Register);
+    int64_t rows = unit_.sums().rows().count(Layout::Owner::Register);
+    bool isVectorised = divisibleWidth(b_, problem_.n, 2) == 2;
+    for (bool isWhole : {true, false})
+      for (const Store &store : problem_.stores)
+        problem_.walk(store.value, [&](const Node *node) {
+          if (node->kind != Node::Kind::Load || !problem_.gathers.empty() || !isVectorised ||
+              !Problem::isContiguous(node->offset, problem_.n) ||
+              problem_.m.appearsIn(node->offset) != isWhole)
+            return;
+          int64_t registers =
+              (isWhole ? sums : sums / rows) * std::max<int64_t>(bytesOf(node->type), 2) / 4;
+          if (held + registers <= most && early.insert(node))
+            held += registers;
+        });
+    return llvm::to_vector(early);
+  }
+
+  /// `scope` is that of the sums.
+  void finishTile(Value sums, Scope scope, const SizeExpr &team) {
     if (!isSplit())
       sums = unit_.finish(sums);
     if (schedule_.splitK > 1)
-      finishSplit(sums);
-    else if (boxStore_)
-      boxStore_->emit(epilogue(0, rows_, sums).evaluate(problem_.stores.front().value), team,
-                      batch_, firstRow_, firstColumn_);
-    // The ring is already filling for the next tile, or other blocks may still signal to it.
-    else if (unit_.isFma() || schedule_.blocks != 0 || cluster_ > 1)
-      finish(0, rows_, sums);
-    else
-      finishThroughShared(sums);
+      return finishSplit(sums);
+    if (goesThroughShared())
+      return finishThroughShared(sums);
+    finish(scope, sums, team);
   }
 
   /// A thread that finds a split sum that is not finite does its sums again, with plain FMA.
@@ -182,18 +211,19 @@ private:
                    })[0];
   }
 
-  /// For at most `count` rows of sums that start at row `first` of the tile.
-  Scope epilogue(const SizeExpr &first, const SizeExpr &count, Value sums) {
-    Scope scope(b_, tile::layoutOf(sums.getType()));
-    scope.guard(count - 1 - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
-    scope.span(problem_.m, firstRow_ + first, 0, rows_ * cluster_)
+  /// For at most `count` rows that start at row `first` of the tile.
+  Scope scopeOf(const Layout &layout, const SizeExpr &first, const SizeExpr &count) {
+    Scope scope(b_, layout);
+    scope.guard(count - 1 - tileIndex(layout, 0)).fix(problem_.batch, batch_);
+    return scope.span(problem_.m, firstRow_ + first, 0, rows_ * cluster_)
         .span(problem_.n, firstColumn_, 1);
-    scope.setTotal(0, 0, isSplit() ? repaired(scope, sums) : sums);
-    return scope;
   }
 
-  void finish(const SizeExpr &first, const SizeExpr &count, Value sums) {
-    Scope scope = epilogue(first, count, sums);
+  void finish(Scope &scope, Value sums, const SizeExpr &team) {
+    scope.setTotal(0, 0, isSplit() ? repaired(scope, sums) : sums);
+    if (boxStore_)
+      return boxStore_->emit(scope.evaluate(problem_.stores.front().value), team, batch_, firstRow_,
+                             firstColumn_);
     for (const Store &store : problem_.stores)
       scope.emit(store);
   }
@@ -230,8 +260,8 @@ private:
     Layout layout = copyLayout(1, columns_, rows, width, b_.threads());
     rows = layout.extent(0);
     b_.loop(divideUp(height, rows), "rows", [&](const SizeExpr &step) {
-      finish(first + step * rows, height - step * rows,
-             readSums(layout, step * rows + tileIndex(layout, 0)));
+      Scope scope = scopeOf(layout, first + step * rows, height - step * rows);
+      finish(scope, readSums(layout, step * rows + tileIndex(layout, 0)), 0);
     });
   }
 

@@ -1,5 +1,7 @@
 #include "passes/kernel/ProducerRing.h"
 
+#include "core/Numbers.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -11,21 +13,29 @@ using tile::SignalKind;
 using tile::SyncKind;
 using Policy = Stager::Policy;
 
-/// How many registers each thread keeps, once the producers have given up what they can spare.
+/// Beside a thread's tiles.
+constexpr int64_t kWorkingRegisters = 56;
+
 struct RegisterShares {
+  /// What all threads start with.
+  int64_t even;
+  /// After the producers have given up what they can spare, which takes the whole register file
+  /// for one block.
   int64_t producer, consumer;
 };
 
-/// Nothing if an even share is enough. Trading takes the whole register file for one block.
-std::optional<RegisterShares> tradeRegisters(const KernelBuilder &b, int64_t least, int64_t held) {
-  constexpr int64_t kFile = 65536, kGrain = 8, kMost = 240, kWaveGroup = 128, kWorkingRoom = 56;
-  int64_t producers = b.schedule.producers, all = b.threads() + producers;
-  int64_t even = kFile / all / kGrain * kGrain;
+RegisterShares shareRegisters(const KernelBuilder &b, ArrayRef<const ProducerRing *> rings) {
+  constexpr int64_t kFile = 65536, kGrain = 8, kMost = 240, kWaveGroup = 128;
+  int64_t producers = b.schedule.producers, all = roundUp(b.threads() + producers, kWaveGroup);
+  int64_t together = std::max<int64_t>(divideUp(b.schedule.blocks, b.chip.computeUnits), 1);
+  int64_t even = std::min(kFile / together / all / kGrain * kGrain, kMost), least = 0;
+  for (const ProducerRing *ring : rings)
+    least = std::max(least, ring->producerRegisters());
   int64_t gained =
       std::min((even * all - least * producers) / b.threads() / kGrain * kGrain, kMost);
-  if (producers % kWaveGroup != 0 || held + kWorkingRoom <= even || gained <= even)
-    return std::nullopt;
-  return RegisterShares{(even * all - gained * b.threads()) / producers / kGrain * kGrain, gained};
+  if (producers % kWaveGroup != 0 || together > 1 || gained <= even)
+    return {even, even, even};
+  return {even, (even * all - gained * b.threads()) / producers / kGrain * kGrain, gained};
 }
 
 } // namespace
@@ -43,7 +53,7 @@ ProducerRing::ProducerRing(KernelBuilder &b, const MatrixUnit &unit, ArrayRef<St
 }
 
 int64_t ProducerRing::producerRegisters() const {
-  constexpr int64_t kForBoxes = 32, kForAddresses = 88, kBesideTiles = 24;
+  constexpr int64_t kForBoxes = 32, kForAddresses = 88, kBesideTiles = 40;
   int64_t fetched = 0;
   for (const Stager *operand : operands_)
     fetched += operand->fetchedRegisters();
@@ -130,25 +140,27 @@ void ProducerRing::release(const SizeExpr &turn, const SizeExpr &guard) {
   });
 }
 
+int64_t registersForTiles(const KernelBuilder &b, ArrayRef<const ProducerRing *> rings) {
+  return shareRegisters(b, rings).consumer - kWorkingRegisters;
+}
+
 void forkProducers(KernelBuilder &b, ArrayRef<const ProducerRing *> rings, int64_t cluster,
                    int64_t heldRegisters, function_ref<void()> produce) {
   bool onlyOrdersBoxes = llvm::all_of(rings, std::mem_fn(&ProducerRing::onlyOrdersBoxes));
-  int64_t needed = 0;
-  for (const ProducerRing *ring : rings)
-    needed = std::max(needed, ring->producerRegisters());
-  std::optional<RegisterShares> shares = tradeRegisters(b, needed, heldRegisters);
+  RegisterShares shares = shareRegisters(b, rings);
+  bool trades = shares.consumer > shares.even && heldRegisters + kWorkingRegisters > shares.even;
   Signals::publishAll(b);
   cluster > 1 ? b.sync(SyncKind::ClusterBarrier, cluster) : b.sync(SyncKind::Barrier);
   SizeExpr wave = SizeExpr::symbol(tile::kWave) - b.threads() / b.chip.waveSize;
   auto fork = scf::IfOp::create(b, b.holds({wave}, b.getI1Type()), /*withElseRegion=*/true);
   b.setInsertionPointToStart(fork.thenBlock());
-  if (shares)
-    b.sync(SyncKind::ReleaseRegisters, shares->producer);
+  if (trades)
+    b.sync(SyncKind::ReleaseRegisters, shares.producer);
   b.when(SizeList{onlyOrdersBoxes ? wave + 1 - b.schedule.producers / b.chip.waveSize : 0},
          produce);
   b.setInsertionPointToStart(fork.elseBlock());
-  if (shares)
-    b.sync(SyncKind::TakeRegisters, shares->consumer);
+  if (trades)
+    b.sync(SyncKind::TakeRegisters, shares.consumer);
 }
 
 } // namespace hotshape

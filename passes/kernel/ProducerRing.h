@@ -37,6 +37,9 @@ private:
   std::optional<SizeExpr> earlyTurns_;
 };
 
+/// The most that each of the other threads can hold.
+int64_t registersForTiles(const KernelBuilder &builder, llvm::ArrayRef<const ProducerRing *> rings);
+
 /// The producers run `produce` and end. All that is built afterwards is for the other threads, each
 /// of which holds about `heldRegisters` of tiles.
 void forkProducers(KernelBuilder &builder, llvm::ArrayRef<const ProducerRing *> rings,

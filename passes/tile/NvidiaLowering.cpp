@@ -110,11 +110,13 @@ void lowerWgmma(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction 
                               right.isTransposed() ? 1 : 0);
   bool startsAtZero = matchPattern(op.getSums(), m_PosZeroFloat());
   // Naming the registers keeps the compiler from writing them between the fence and the products.
-  if (!startsAtZero)
+  bool continues = !fromRegisters && op.getSums().getDefiningOp<tile::MmaOp>();
+  if (!startsAtZero && !continues)
     sums = b.assembly("", inPlace(sums.size()), sums, ValueRange(sums).getTypes());
   for (Value &word : words)
     word = b.assembly("", "=r,0", word, word.getType())[0];
-  b.assembly("wgmma.fence.sync.aligned;", "", {});
+  if (!continues)
+    b.assembly("wgmma.fence.sync.aligned;", "", {});
   for (int64_t step = 0; step < steps; ++step)
     for (int64_t repeat = 0; repeat < repeatsM; ++repeat) {
       MutableArrayRef<Value> own = MutableArrayRef(sums).slice(repeat * count, count);
@@ -135,7 +137,8 @@ void lowerWgmma(TileLowering &lowering, tile::MmaOp op, const MatrixInstruction 
                             ValueRange(own).getTypes()),
                  own.begin());
     }
-  b.assembly("wgmma.commit_group.sync.aligned;", "", {});
+  if (llvm::none_of(op->getUsers(), llvm::IsaPred<tile::MmaOp>))
+    b.assembly("wgmma.commit_group.sync.aligned;", "", {});
   lowering.define(op, lowering.packRegisters(sums, 2));
 }
 
