@@ -69,8 +69,8 @@ Value Line::load(Value tensor, const SizeExpr &position, const SizeList &guards)
   return b_.load(layout_, bufferOf(tensor), offset(tensor, position), guards);
 }
 
-Value Line::loadRun(const Layout &layout, Value tensor, const SizeExpr &first) {
-  return b_.load(layout, bufferOf(tensor), offset(tensor, first + tileIndex(layout, 0)));
+Value Line::loadTile(const Layout &layout, Value tensor, const SizeExpr &position) {
+  return b_.load(layout, bufferOf(tensor), offset(tensor, position));
 }
 
 void Line::store(Value tile, Value result, const SizeExpr &position, const SizeList &guards) {

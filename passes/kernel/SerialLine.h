@@ -29,8 +29,8 @@ public:
   SizeExpr countPassing(const SizeExpr &length, const SizeExpr &bound, Test passes);
 
   mlir::Value load(mlir::Value tensor, const SizeExpr &position, const SizeList &guards = {});
-  /// Neighbours along the line, from `first` on.
-  mlir::Value loadRun(const Layout &layout, mlir::Value tensor, const SizeExpr &first);
+  /// For a worker of one lane: a wider tile, all from its own line.
+  mlir::Value loadTile(const Layout &layout, mlir::Value tensor, const SizeExpr &position);
   void store(mlir::Value tile, mlir::Value result, const SizeExpr &position,
              const SizeList &guards = {});
 

@@ -1,4 +1,4 @@
-// Top-k and sorting: by merging runs on a GPU, and with a heap or a radix sort on the CPU.
+// Top-k and sorting: by merging runs on a GPU; on the CPU with a list, a heap or a radix sort.
 #include "passes/kernel/SerialLine.h"
 
 using namespace mlir;
@@ -18,13 +18,92 @@ Value beats(KernelBuilder &b, const Entry &one, const Entry &other) {
                                  isEarlier, isGreater);
 }
 
+/// Calls `admit` for each key from `first` on that is greater than `worst[place]`, which it may
+/// change. Most are not, so a whole run of them is tested at once.
+void offerKeys(KernelBuilder &b, plan::TopKOp op, Line &line, const SizeExpr &first, Value worst,
+               const SizeExpr &place, function_ref<void(const SizeExpr &position)> admit) {
+  constexpr int64_t kRun = 32;
+  auto enters = [&](const Layout &layout, Value keys) {
+    return b.any(
+        arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, keys, b.load(layout, worst, place)));
+  };
+  auto offerEach = [&](const SizeExpr &start, const SizeExpr &count) {
+    b.loop(count, "offer", [&](const SizeExpr &step) {
+      b.when(enters(line.layout(), line.load(op.getKeys(), start + step)),
+             [&] { admit(start + step); });
+    });
+  };
+  SizeExpr left = lengthOf(b, op, op.getKeys()) - first;
+  SizeExpr runs = line.isContiguous() ? floorDiv(left, kRun) : 0;
+  b.loop(runs, "run", [&](const SizeExpr &run) {
+    Layout wide = Layout().registers(kRun, 0);
+    b.when(enters(wide, line.loadTile(wide, op.getKeys(), first + run * kRun + tileIndex(wide, 0))),
+           [&] { offerEach(first + run * kRun, kRun); });
+  });
+  offerEach(first + runs * kRun, left - runs * kRun);
+}
+
+/// Keeps a few best entries in order. A new one shifts those that it beats, all in one step.
+class ShortList {
+public:
+  static constexpr int64_t kLongest = 32;
+
+  /// The entries start at 1, after one that nothing beats.
+  ShortList(KernelBuilder &b, plan::TopKOp op, Line &line)
+      : b_(b), op_(op), line_(line), count_(lengthOf(b, op, op)),
+        layout_(Layout().registers(std::bit_ceil<uint64_t>(std::clamp<int64_t>(
+                                       count_.asConstant().value_or(kLongest), 1, kLongest)),
+                                   0)),
+        keyType_(op.getKeys().getType().getElementType()), keys_(b.shared(keyType_, kLongest + 1)),
+        positions_(b.shared(b.getI64Type(), kLongest + 1)) {}
+
+  void emit() {
+    APInt greatest = APInt::getSignedMaxValue(keyType_.getIntOrFloatBitWidth());
+    b_.store(b_.splat(line_.layout(), b_.getIntegerAttr(keyType_, greatest)), keys_, 0);
+    b_.loop(count_, "fill", [&](const SizeExpr &step) { insert(step, step); });
+    offerKeys(b_, op_, line_, count_, keys_, count_,
+              [&](const SizeExpr &position) { insert(position, count_); });
+    b_.loop(count_, "take", [&](const SizeExpr &step) {
+      line_.store(b_.load(line_.layout(), positions_, step + 1), op_, step);
+    });
+  }
+
+private:
+  /// Into a list of `size`, beyond which the entries mean nothing.
+  void insert(const SizeExpr &position, const SizeExpr &size) {
+    SizeExpr slot = tileIndex(layout_, 0) + 1;
+    Value key = line_.loadTile(layout_, op_.getKeys(), position);
+    auto stays = [&](const SizeExpr &at) {
+      Value holds =
+          arith::CmpIOp::create(b_, arith::CmpIPredicate::sge, b_.load(layout_, keys_, at), key);
+      return b_.choose({size - at}, holds, b_.zeros(layout_, b_.getI1Type()));
+    };
+    Value isKept = stays(slot), isNext = stays(slot - 1);
+    auto update = [&](Value list, Value fresh) {
+      Value moved = arith::SelectOp::create(b_, isNext, fresh, b_.load(layout_, list, slot - 1));
+      b_.store(arith::SelectOp::create(b_, isKept, b_.load(layout_, list, slot), moved), list,
+               slot);
+    };
+    update(keys_, key);
+    update(positions_, b_.index(position, tile::getTileType(layout_, b_.getI64Type())));
+  }
+
+  KernelBuilder &b_;
+  plan::TopKOp op_;
+  Line &line_;
+  SizeExpr count_;
+  Layout layout_;
+  Type keyType_;
+  Value keys_, positions_;
+};
+
 /// Keeps the best positions so far in the result, as a heap with the worst of them at its root.
-/// Most keys lose to the root at once. Taking the heap apart leaves it sorted.
+/// Taking the heap apart leaves it sorted.
 class Heap {
 public:
   Heap(KernelBuilder &b, plan::TopKOp op, Line &line)
-      : b_(b), op_(op), length_(lengthOf(b, op, op.getKeys())), count_(lengthOf(b, op, op)),
-        line_(line), worst_(b.shared(op.getKeys().getType().getElementType(), 1)) {}
+      : b_(b), op_(op), count_(lengthOf(b, op, op)), line_(line),
+        worst_(b.shared(op.getKeys().getType().getElementType(), 1)) {}
 
   void emit() {
     depth_ = measureDepth();
@@ -32,7 +111,11 @@ public:
       SizeExpr slot = count_ - 1 - step;
       siftDown(entryFor(number(slot)), number(slot), count_);
     });
-    offerRest();
+    b_.store(entryAt(0).key, worst_, 0);
+    offerKeys(b_, op_, line_, count_, worst_, 0, [&](const SizeExpr &position) {
+      siftDown(entryFor(number(position)), number(0), count_);
+      b_.store(entryAt(0).key, worst_, 0);
+    });
     b_.loop(count_ - 1, "take", [&](const SizeExpr &step) {
       SizeExpr size = count_ - 1 - step;
       Entry last = entryAt(size);
@@ -42,34 +125,6 @@ public:
   }
 
 private:
-  /// A later key must be greater than the root's, and a whole run of them is tested at once.
-  void offerRest() {
-    constexpr int64_t kRun = 32;
-    auto noteWorst = [&] { b_.store(entryAt(0).key, worst_, 0); };
-    auto enters = [&](const Layout &layout, Value keys) {
-      return b_.any(
-          arith::CmpIOp::create(b_, arith::CmpIPredicate::sgt, keys, b_.load(layout, worst_, 0)));
-    };
-    auto offerEach = [&](const SizeExpr &first, const SizeExpr &count) {
-      b_.loop(count, "offer", [&](const SizeExpr &step) {
-        Entry offered{number(first + step), line_.load(op_.getKeys(), first + step)};
-        b_.when(enters(line_.layout(), offered.key), [&] {
-          siftDown(offered, number(0), count_);
-          noteWorst();
-        });
-      });
-    };
-    noteWorst();
-    SizeExpr runs = line_.isContiguous() ? floorDiv(length_ - count_, kRun) : 0;
-    b_.loop(runs, "run", [&](const SizeExpr &run) {
-      Layout wide = Layout().registers(kRun, 0);
-      SizeExpr first = count_ + run * kRun;
-      b_.when(enters(wide, line_.loadRun(wide, op_.getKeys(), first)),
-              [&] { offerEach(first, kRun); });
-    });
-    offerEach(count_ + runs * kRun, length_ - count_ - runs * kRun);
-  }
-
   Value number(const SizeExpr &value) { return line_.number(value); }
   SizeExpr symbolFor(Value tile) { return line_.symbolFor(tile); }
 
@@ -116,7 +171,7 @@ private:
 
   KernelBuilder &b_;
   plan::TopKOp op_;
-  SizeExpr length_, count_, depth_;
+  SizeExpr count_, depth_;
   Line &line_;
   /// The root's key.
   Value worst_;
@@ -203,12 +258,14 @@ void emitTopK(KernelBuilder &b, plan::TopKOp op) {
   Line line(b, op, op.getAxis(), 1, length + 64 * count, /*branches=*/true);
   // From here on, sorting all keys is faster than keeping a heap of some.
   SizeExpr surplus = 32 * count - length - 1024;
+  ShortList list(b, op, line);
   Heap heap(b, op, line);
   RadixSort sort(b, op, line, 2 * length * min(max(surplus + 1, 0), 1));
   line.run([&](const SizeExpr &) {
     b.when(
-        SizeList{surplus}, [&] { sort.emit(); },
-        [&] { b.when(SizeList{count - 1}, [&] { heap.emit(); }); });
+        SizeList{count - 1 - ShortList::kLongest},
+        [&] { b.when(SizeList{surplus}, [&] { sort.emit(); }, [&] { heap.emit(); }); },
+        [&] { b.when(SizeList{count - 1}, [&] { list.emit(); }); });
   });
 }
 

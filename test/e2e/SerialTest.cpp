@@ -48,14 +48,13 @@ TEST(SerialEdges, LongScans) {
   Check(b).at(mn(3, 128)).at(mn(2, 129)).at(mn(1, 128 * 129 + 5));
 }
 
-// A GPU merges runs of 16, 256 and 4096 keys. The CPU sorts the last, and keeps a heap for the
-// others.
+// A GPU merges runs of 16, 256 and 4096 keys. The CPU takes a list, a heap, and a sort.
 TEST(SerialEdges, LongTopK) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"n"});
   b.input("count", Bool, {"m", 0});
   b.output("y", b.op("top_k", {x}, {{"count", "m"}, {"along", 0}}));
-  Check(b).at(mn(1, 257)).at(mn(50, 4200)).at(mn(600, 600));
+  Check(b).at(mn(32, 257)).at(mn(50, 4200)).at(mn(600, 600));
 }
 
 TEST(SerialEdges, ScansMayLeaveTheElementOutAndRunBackwards) {
