@@ -63,7 +63,7 @@ public:
       if (takeValues(conversion.neededValues))
         continue;
       // What stops it may be a size that would be fixed if an input's value were given.
-      if (!results && emitter.hasReadInputs) {
+      if (!results && emitter.hasReadInputs && !conversion.hasUnknownOps) {
         readsInputs_ = false;
         continue;
       }

@@ -189,8 +189,10 @@ void Scope::visit(const Node &node) {
 
 void Scope::noteUnknownOps(const Node &node) {
   checkNodeCount(++conversion_.nodeCount);
-  if (!findFunction(conversion_.model, node) && !allConverters().contains(node.qualifiedOp()))
+  if (!findFunction(conversion_.model, node) && !allConverters().contains(node.qualifiedOp())) {
     noteUnsupported(node, "the operator is not supported");
+    conversion_.hasUnknownOps = true;
+  }
   for (const Graph *graph : graphsOf(conversion_.model, node))
     for (const Node &nested : graph->nodes)
       noteUnknownOps(nested);

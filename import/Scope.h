@@ -20,6 +20,7 @@ struct Conversion {
   /// By position among the program's inputs.
   std::set<unsigned> neededValues = {};
   int64_t nodeCount = 0;
+  bool hasUnknownOps = false;
 };
 
 /// The tensors of one graph, by name.

@@ -1,4 +1,5 @@
-// Sizes, branches and loops that data decides.
+// Sizes, branches and loops that data decides. Each of these ops may set a symbol, which is an
+// effect: it is needed even if no result is used.
 include "dialects/hs/HsOpBase.td"
 
 def Hs_ReadSizeOp : Hs_Op<"read_size", [MemoryEffects<[MemWrite]>]> {
@@ -19,7 +20,7 @@ def Hs_ReadSizeOp : Hs_Op<"read_size", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
-def Hs_IfOp : Hs_Op<"if", [RecursiveMemoryEffects]> {
+def Hs_IfOp : Hs_Op<"if", [MemoryEffects<[MemWrite]>]> {
   let summary = "Runs one of two branches, as a bool scalar says";
   let description = [{
     The branches may use values from outside. What they give has the results' ranks and element
@@ -41,7 +42,7 @@ def Hs_IfOp : Hs_Op<"if", [RecursiveMemoryEffects]> {
   let hasRegionVerifier = 1;
 }
 
-def Hs_WhileOp : Hs_Op<"while", [RecursiveMemoryEffects]> {
+def Hs_WhileOp : Hs_Op<"while", [MemoryEffects<[MemWrite]>]> {
   let summary = "Runs its body as long as the first carried value, a bool scalar, is true";
   let description = [{
     The body takes the carried values, in the results' types, and gives the next ones. The results

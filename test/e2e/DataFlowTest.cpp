@@ -194,6 +194,15 @@ TEST(DataFlow, ABundleRunsWithoutCompiling) {
   }
 }
 
+TEST(DataFlow, SelectingOutputsDropsTheReadsThatNoneNeeds) {
+  auto reads = [](const std::string &output) {
+    return std::ranges::count(Program::parse(kPrefix, {.outputs = {output}}).ops(), "hs.read_size",
+                              &OpInfo::op);
+  };
+  EXPECT_EQ(reads("output0"), 1);
+  EXPECT_EQ(reads("output1"), 0);
+}
+
 TEST(DataFlow, ASymbolIsSetOnceAndBeforeItsUses) {
   auto parse = [](const std::string &body) {
     return [body] {

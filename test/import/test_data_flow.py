@@ -179,3 +179,45 @@ def test_a_loop_too_long_to_unroll(runner, target):
         yes=np.bool_(True),
     )
     check_against_onnxruntime(runner, model, {"x": np.float32([1, 2])}, target)
+
+
+def test_only_the_shape_of_a_branch_is_used(runner, target):
+    model = parse(
+        """(float[n] x, bool c) => (int64[1] y) {
+            either = If(c) <then_branch = yes() => (float[?] a) { a = Concat<axis = 0>(x, x) },
+                            else_branch = no() => (float[?] b) { b = Identity(x) }>
+            y = Shape(either)
+        }"""
+    )
+    check_against_onnxruntime(runner, model, {"x": floats(3), "c": np.array(True)}, target)
+
+
+def test_a_branch_and_a_count_inside_a_loop(runner, target):
+    model = parse(
+        """(float[n] x, int64 steps) => (float[?] y, int64[?] counts) {
+            y, counts = Loop(steps, , x) <
+                body = step(int64 i, bool going, float[?] v) => (bool again, float[?] w, int64 count) {
+                    again = Identity(going)
+                    rest = Mod(i, two)
+                    odd = Cast<to = 9>(rest)
+                    w = If(odd) <
+                        then_branch = yes() => (float[?] a) { up = Greater(v, zero) a = Compress(v, up) },
+                        else_branch = no() => (float[?] b) { down = Neg(v) b = Concat<axis = 0>(down, x) }
+                    >
+                    count = Size(w)
+                }
+            >
+        }""",
+        two=np.int64(2),
+        zero=np.float32(0),
+    )
+    for steps in (0, 4):
+        check_against_onnxruntime(runner, model, {"x": floats(5), "steps": np.array(steps)}, target)
+
+
+def test_an_unknown_operator_is_not_blamed_on_an_input(runner):
+    model = parse("(float[n] x, int64[2] s) => (y) { r = Reshape(x, s) y = local.Mystery(r) }")
+    with pytest.raises(RefusedError) as refusal:
+        runner.text(model)
+    assert "Mystery" in str(refusal.value)
+    assert "decides" not in str(refusal.value)
