@@ -284,19 +284,21 @@ void emitTopK(KernelBuilder &b, plan::MergeOp op) {
   };
   line.run([&](const SizeExpr &slot) {
     Entry own = entryAt(slot, {});
-    SizeExpr group = ways == 0 ? 0 : b.let(floorDiv(floorDiv(slot, perRun), ways), "group");
+    SizeExpr ownRun = b.let(floorDiv(slot, perRun), "own");
+    SizeExpr group = ways == 0 ? 0 : b.let(floorDiv(ownRun, ways), "group");
     SizeExpr left = ceilDiv(length, width) - group * ways;
-    Tiles place = b.loop(ways == 0 ? left : min(left, ways), "run", line.number(0),
-                         [&](const SizeExpr &step, ValueRange before) {
-                           SizeExpr run = group * ways + step;
-                           SizeExpr ahead = line.countPassing(
-                               b.let(min(perRun, length - run * width), "entries"),
-                               perRun.asConstant().value_or(width),
-                               [&](const SizeExpr &at, const SizeList &guards) {
-                                 return beats(b, entryAt(run * perRun + at, guards), own);
-                               });
-                           return Tiles{b.add(before[0], line.number(ahead))};
-                         });
+    auto countAhead = [&](const SizeExpr &step, ValueRange before) {
+      SizeExpr next = group * ways + step;
+      SizeExpr run = b.let(next + min(max(next + 1 - ownRun, 0), 1), "run");
+      SizeExpr ahead = line.countPassing(b.let(min(perRun, length - run * width), "entries"),
+                                         perRun.asConstant().value_or(width),
+                                         [&](const SizeExpr &at, const SizeList &guards) {
+                                           return beats(b, entryAt(run * perRun + at, guards), own);
+                                         });
+      return Tiles{b.add(before[0], line.number(ahead))};
+    };
+    Tiles place = b.loop((ways == 0 ? left : min(left, ways)) - 1, "other",
+                         line.number(slot - ownRun * perRun), countAhead);
     SizeExpr rank = line.symbolFor(place[0]);
     line.store(own.position, op, group * min(count, width * ways) + rank, {count - 1 - rank});
   });

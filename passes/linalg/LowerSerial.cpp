@@ -73,7 +73,7 @@ Value buildScan(LinalgBuilder &b, arith::AtomicRMWKind kind, Value input, int64_
 
 /// The CPU takes each line whole. A GPU merges runs of keys, with a thread for each key.
 Value buildTopK(LinalgBuilder &b, Value keys, const SizeExpr &count, int64_t axis) {
-  constexpr int64_t kWays = 16, kWidestRun = 65536;
+  constexpr int64_t kWays = 8, kWidestRun = 1 << 18;
   SizeExpr length = plan::getShape(keys)[axis];
   if (!b.chip().isGpu())
     return plan::TopKOp::create(b, withLength(keys, axis, count, b.getI64Type()), keys,

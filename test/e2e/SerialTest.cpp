@@ -48,13 +48,21 @@ TEST(SerialEdges, LongScans) {
   Check(b).at(mn(3, 128)).at(mn(2, 129)).at(mn(1, 128 * 129 + 5));
 }
 
-// A GPU merges runs of 16, 256 and 4096 keys. The CPU takes a list, a heap, and a sort.
+// A GPU merges runs of up to 4096 keys here. The CPU takes a list, a heap, and a sort.
 TEST(SerialEdges, LongTopK) {
   ProgramBuilder b;
   Value x = b.input("x", F32, {"n"});
   b.input("count", Bool, {"m", 0});
   b.output("y", b.op("top_k", {x}, {{"count", "m"}, {"along", 0}}));
   Check(b).at(mn(32, 257)).at(mn(50, 4200)).at(mn(600, 600));
+}
+
+// The last round of a GPU's merges takes all runs of 262,144 keys that are left.
+TEST(Large, TopKOfAMillion) {
+  Tensor x(F32, {1'000'003});
+  for (int64_t position = 0; position < x.size(); ++position)
+    x.set(position, static_cast<double>(position * 7919 % 333'331));
+  Check(oneOp("top_k", F32, {{"n"}}, {{"count", 40}, {"along", 0}})).on({x});
 }
 
 TEST(SerialEdges, ScansMayLeaveTheElementOutAndRunBackwards) {
