@@ -119,13 +119,11 @@ bool isWorthStoringThrough(Operation *view) {
          map.getResults().back() == getAffineDimExpr(map.getNumDims() - 1, view->getContext());
 }
 
-/// One block goes through a row that is visited again. Kernels of their own can share it out.
-bool isOneLongRow(ArrayRef<Loop> loops) {
-  constexpr int64_t kLongRow = 1 << 16;
+bool hasOneLongRow(ArrayRef<Loop> loops) {
   SizeExpr rows = 1, length = 1;
   for (const Loop &loop : loops)
     (loop.reduces ? length : rows) = (loop.reduces ? length : rows) * loop.extent;
-  return rows == 1 && !provablyAtMost(length, kLongRow);
+  return isOneLongRow(rows, length);
 }
 
 class Grouper {
@@ -206,7 +204,7 @@ private:
     Cluster &cluster = clusters_[step.level];
     if (!cluster.domain || cluster.members.size() >= kMostMembers)
       return false;
-    if (isOneLongRow(cluster.domain->loops()) &&
+    if (hasOneLongRow(cluster.domain->loops()) &&
         (isAnchor(step.op) || product(plan::getShape(step.op->getResult(0))) != 1))
       return false;
     for (Value value : tensorsReadBy(step.op)) {
@@ -339,6 +337,11 @@ private:
 };
 
 } // namespace
+
+bool isOneLongRow(const SizeExpr &rows, const SizeExpr &length) {
+  constexpr int64_t kLongRow = 1 << 16;
+  return rows == 1 && !provablyAtMost(length, kLongRow);
+}
 
 bool computesTensor(Operation *op) {
   if (isa<linalg::FillOp>(op))

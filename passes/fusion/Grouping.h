@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/SizeExpr.h"
+
 #include "mlir/IR/Block.h"
 #include "mlir/IR/Operation.h"
 
@@ -20,5 +22,9 @@ bool computesTensor(mlir::Operation *op);
 
 /// Divides the live ops of `block`, in an order in which the groups can run.
 std::vector<Group> formGroups(mlir::Block &block);
+
+/// Whether each pass over a reduction's rows gets a kernel of its own. In one kernel, a single
+/// block would make them all.
+bool isOneLongRow(const SizeExpr &rows, const SizeExpr &length);
 
 } // namespace hotshape

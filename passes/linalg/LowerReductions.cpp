@@ -1,4 +1,5 @@
 // Reductions, the normalisations that are chains of them, and pooling.
+#include "passes/fusion/Grouping.h"
 #include "passes/linalg/Lowerings.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -189,11 +190,15 @@ Laid buildSoftmax(LinalgBuilder &b, const Laid &input, int64_t axis, bool log) {
     return Scalars{arith::SelectOp::create(b, above, element, x[1])};
   })[0];
   Laid shifted = subtract(b, input, greatest);
-  Laid powers = b.map(shifted, [&](ValueRange x) { return math::ExpOp::create(b, x[0]); });
+  auto power = [&](ValueRange x) { return math::ExpOp::create(b, x[0]); };
+  Laid powers = b.map(shifted, power);
   Laid norm = b.map(buildReduce(b, powers, axis, AtomicRMWKind::addf), [&](ValueRange sum) {
     return log ? math::LogOp::create(b, sum[0]).getResult()
                : arith::DivFOp::create(b, b.scalar(type, 1), sum[0]).getResult();
   });
+  // Between two kernels, the powers cost more to store than to compute again.
+  if (isOneLongRow(product(greatest.shape), input.shape[axis]))
+    powers = b.map(shifted, power);
   return b.map({log ? shifted : powers, norm.stretched(input.shape)}, [&](ValueRange x) {
     return log ? arith::SubFOp::create(b, x[0], x[1]).getResult()
                : arith::MulFOp::create(b, x[0], x[1]).getResult();
