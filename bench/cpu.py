@@ -30,6 +30,7 @@ from pathlib import Path
 
 import models
 import numpy as np
+import onnx
 import onnxruntime
 import threadpoolctl
 import workloads
@@ -41,7 +42,8 @@ from workloads import Workload
 THREADS = len(os.sched_getaffinity(0))
 TRACE_REQUESTS = 300
 # A peer's idle threads spin for a while, which would slow whoever is timed next.
-SETTLING_SECONDS = 0.2
+SETTLING_SECONDS = 0.15
+SELF_COMPARISONS = {"threads": "--threads 1", "tiers": "--tier generic"}
 COMPILERS = {"openvino": ("OpenVINO", compile_with_openvino), "iree": ("IREE", compile_with_iree)}
 
 
@@ -89,12 +91,16 @@ def time_onnxruntime(model: Path, inputs: models.Arrays, seconds: float) -> tupl
 
 
 def time_ours(
-    model: Path, inputs: models.Arrays, expected: Array, options: argparse.Namespace, *flags: object
+    model: Path,
+    inputs: models.Arrays,
+    check: Callable[[Array], None],
+    options: argparse.Namespace,
+    *flags: object,
 ) -> float:
     target = "avx2" if options.avx2 else "cpu"
     flags = ("--target", target, "--no-library", "--seconds", options.seconds, *flags)
     report, outputs = run_on("bench", model, inputs, flags)
-    check_agreement(outputs.get("y", next(iter(outputs.values()))), expected)
+    check(outputs[onnx.load(model, load_external_data=False).graph.output[0].name])
     return float(report["runs"][0]["median_us"])
 
 
@@ -110,13 +116,14 @@ def measure(work: Workload, options: argparse.Namespace) -> Row:
         if formula := work.numpy:  # Its long sums are more accurate than ONNX Runtime's.
             expected = aligned(expected)
             formula(expected, *inputs.values())
-        ours = time_ours(model, inputs, expected, options)
+        check = partial(check_agreement, expected=expected, tolerance=work.tolerance)
+        ours = time_ours(model, inputs, check, options)
         if options.against:
-            other = time_ours(model, inputs, expected, options, *options.against.split())
+            other = time_ours(model, inputs, check, options, *options.against.split())
             return Row(work.name, ours, {options.against: other}, work.flops)
         for name, compile_with in map(COMPILERS.__getitem__, options.peers):
             compiled = compile_with(model, inputs, THREADS)
-            check_agreement(compiled.run(), expected)
+            check(compiled.run())
             peers[name] = median_time(compiled.run, options.seconds)
     if formula:
         call = partial(formula, expected, *inputs.values())
@@ -185,15 +192,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    known = [*workloads.SUITES, "geometries", "architectures", "trace", "compiles"]
+    known = [*workloads.SUITES, "geometries", "architectures", *SELF_COMPARISONS, "trace", "compiles"]
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*known, "all"]))
     parser.add_argument("--match", default="", metavar="REGEX", help="only the rows that match")
-    parser.add_argument("--seconds", type=float, default=1, help="to time each side of a row")
+    parser.add_argument("--seconds", type=float, default=0.4, help="to time each side of a row")
     parser.add_argument(
         "--geometries", type=Path, metavar="FILE", help="MIOpenGEMM geometries to sample"
     )
     parser.add_argument("--models", type=Path, metavar="FOLDER", help="from architectures.py")
-    parser.add_argument("--peers", nargs="+", default=[], choices=COMPILERS, help="time these too")
+    parser.add_argument("--peers", nargs="+", default=[], choices=COMPILERS, help="for the two models")
     parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
     parser.add_argument(
         "--against", metavar="FLAGS", help="the only peer is Hotshape with these flags"
@@ -223,6 +230,11 @@ def measure_suite(suite: str, failures: list[str], arguments: argparse.Namespace
     if suite in ("trace", "compiles"):
         yield from measure_trace() if suite == "trace" else measure_compiles(arguments)
         return
+    if suite in SELF_COMPARISONS:
+        against = {"against": SELF_COMPARISONS[suite]}
+        suite, arguments = "headline", argparse.Namespace(**vars(arguments) | against)
+    elif suite not in ("headline", "models"):
+        arguments = argparse.Namespace(**vars(arguments) | {"peers": []})
     works = find_workloads(suite, arguments)
     yield from measure_each(works, arguments, measure, failures)
 

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from command import Array
 from onnx import helper
+from onnxruntime import quantization
 
 Shapes = dict[str, Sequence[int]]
 
@@ -25,6 +26,8 @@ class Workload:
     # Takes the output to fill, then the inputs.
     numpy: Callable[..., object] | None = None
     flops: float = 0
+    # Unless the rule of `hotshape verify` holds.
+    tolerance: float | None = None
 
 
 def random_inputs(shapes: Shapes, dtype: str) -> models.Arrays:
@@ -116,6 +119,43 @@ def real_models() -> Iterator[Workload]:
     for batch, length in ((1, 32), (8, 128)):
         inputs = partial(models.minilm_inputs, batch, length)
         yield Workload(f"MiniLM {batch}x{length}", lambda _: models.minilm(), inputs)
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.batches = iter([models.resnet50_inputs(1, seed=1)])
+
+    def get_next(self) -> models.Arrays | None:
+        return next(self.batches, None)
+
+
+def quantise_resnet50(form: quantization.QuantFormat, folder: Path) -> Path:
+    folded, result = folder / "folded.onnx", folder / "model.onnx"
+    quantization.quant_pre_process(models.resnet50(), folded, skip_symbolic_shape=True)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        folded, result, _Calibration(), form, per_channel=True, activation_type=unsigned
+    )
+    return result
+
+
+def quantise_minilm(folder: Path) -> Path:
+    quantization.quantize_dynamic(models.minilm(), folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def quantised_models() -> Iterator[Workload]:
+    """As ONNX Runtime's quantiser writes them.
+
+    A sum that lies halfway between two codes may round either way, and later layers spread that.
+    """
+    for form in quantization.QuantFormat:
+        write, inputs = partial(quantise_resnet50, form), partial(models.resnet50_inputs, 1)
+        yield Workload(f"ResNet-50 batch 1, int8, {form.name}", write, inputs, tolerance=0.1)
+    for batch, length in ((1, 32), (8, 128)):
+        inputs = partial(models.minilm_inputs, batch, length)
+        name = f"MiniLM {batch}x{length}, int8, dynamic"
+        yield Workload(name, quantise_minilm, inputs, tolerance=0.1)
 
 
 def exported_models(folder: Path) -> Iterator[Workload]:
@@ -228,4 +268,5 @@ SUITES: dict[str, Callable[[], Iterator[Workload]]] = {
     "reductions": reductions,
     "selection": selection,
     "models": real_models,
+    "quantised": quantised_models,
 }
