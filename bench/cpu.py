@@ -192,7 +192,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    known = [*workloads.SUITES, "geometries", "architectures", *SELF_COMPARISONS, "trace", "compiles"]
+    known = [
+        *workloads.SUITES,
+        "geometries",
+        "architectures",
+        *SELF_COMPARISONS,
+        "trace",
+        "compiles",
+    ]
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*known, "all"]))
     parser.add_argument("--match", default="", metavar="REGEX", help="only the rows that match")
     parser.add_argument("--seconds", type=float, default=0.4, help="to time each side of a row")
@@ -200,7 +207,9 @@ def parse_arguments() -> argparse.Namespace:
         "--geometries", type=Path, metavar="FILE", help="MIOpenGEMM geometries to sample"
     )
     parser.add_argument("--models", type=Path, metavar="FOLDER", help="from architectures.py")
-    parser.add_argument("--peers", nargs="+", default=[], choices=COMPILERS, help="for the two models")
+    parser.add_argument(
+        "--peers", nargs="+", default=[], choices=COMPILERS, help="for the two models"
+    )
     parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
     parser.add_argument(
         "--against", metavar="FLAGS", help="the only peer is Hotshape with these flags"

@@ -61,3 +61,17 @@ func.func @scaled_by_another_tensor(%x: !rows, %other: !rows) -> !rows {
   %y = hs.mul %x, %factors : !rows
   return %y : !rows
 }
+
+!image = !hs.tensor<[n, 8, h, 5], f32>
+!groups = !hs.tensor<[n, 2, 20 * h], f32>
+
+// CHECK-LABEL: @flattened_group_norm
+// CHECK-NEXT: %[[X:.+]] = hs.reshape %arg0 {{.*}} -> !hs.tensor<[n, 2, 4, h, 5], f32>
+// CHECK-NEXT: %[[Y:.+]] = hs.normalize layer %[[X]] over [2, 3, 4]
+// CHECK-NEXT: hs.reshape %[[Y]]
+func.func @flattened_group_norm(%x: !image) -> !image {
+  %flat = hs.reshape %x : !image -> !groups
+  %normal = hs.normalize layer %flat over [2] epsilon 0.25 : !groups
+  %y = hs.reshape %normal : !groups -> !image
+  return %y : !image
+}
