@@ -202,7 +202,7 @@ def parse_arguments() -> argparse.Namespace:
     ]
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join([*known, "all"]))
     parser.add_argument("--match", default="", metavar="REGEX", help="only the rows that match")
-    parser.add_argument("--seconds", type=float, default=0.4, help="to time each side of a row")
+    parser.add_argument("--seconds", type=float, default=0.3, help="to time each side of a row")
     parser.add_argument(
         "--geometries", type=Path, metavar="FILE", help="MIOpenGEMM geometries to sample"
     )
@@ -216,7 +216,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("-o", type=Path, dest="output", metavar="FILE", help="also write here")
     arguments = parser.parse_args()
-    arguments.suites = known if "all" in arguments.suites else arguments.suites or ["headline"]
+    if "all" in arguments.suites:  # The other suites have the headline's rows.
+        arguments.suites = [suite for suite in known if suite != "headline"]
+    arguments.suites = arguments.suites or ["headline"]
     if unknown := set(arguments.suites) - set(known):
         parser.error(f"there is no suite {', '.join(sorted(unknown))}")
     if arguments.avx2 and "iree" in arguments.peers:
