@@ -69,7 +69,9 @@ void dropIdleKeys(Schedule &schedule, Skeleton skeleton) {
                         int64_t{schedule.teams} * schedule.tileM * schedule.tileN > kMostSums)
     schedule.teams = 1;
   bool isWhole = !isAttention && schedule.producers > 0 && schedule.splitK == 1;
-  if (!isWhole || schedule.blocks % schedule.cluster != 0)
+  bool exchanges = !isAttention && schedule.producers > 0 && schedule.cluster == schedule.splitK &&
+                   schedule.tileM % schedule.cluster == 0;
+  if (!exchanges && (!isWhole || schedule.blocks % schedule.cluster != 0))
     schedule.cluster = 1;
   if (!isWhole || schedule.unitsN > 1 || schedule.storeColumns % 32 != 0 ||
       schedule.tileN % std::max(schedule.storeColumns, 1) != 0)

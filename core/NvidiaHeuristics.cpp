@@ -28,6 +28,16 @@ Schedule startSchedule(const MatrixInstruction &instruction, int rows, int colum
   return schedule;
 }
 
+/// Splits k, in a cluster where all clusters are sure to find room at once. That is so for pairs,
+/// for blocks that can share a unit, and while a quarter of the units are spare.
+void split(Schedule &schedule, int count, const ScheduleRequest &request, bool sharesUnits) {
+  int64_t blocks = countTiles(request, schedule.tileM, schedule.tileN) * count;
+  int64_t room = request.chip.computeUnits * (sharesUnits ? 2 : 1);
+  bool fits = count == 2 || (count <= 8 && 4 * blocks <= 3 * room);
+  schedule.splitK = count;
+  schedule.cluster = fits && std::has_single_bit<unsigned>(count) ? count : 1;
+}
+
 /// Keeps the schedule whose estimated time is least.
 class Contest {
 public:
@@ -36,13 +46,16 @@ public:
   /// `step` is the time of one step along k. The rest of a unit's first tile takes `first`, and
   /// that of each further one `later`. A unit has room for `together` blocks at no further cost.
   void enter(const Schedule &schedule, double step, double first, double later, int together = 1) {
-    int64_t blocks = countTiles(request_, schedule.tileM * schedule.cluster, schedule.tileN) *
-                     schedule.cluster * schedule.splitK;
+    int stacked = schedule.splitK > 1 ? 1 : schedule.cluster;
+    int64_t blocks =
+        countTiles(request_, schedule.tileM * stacked, schedule.tileN) * stacked * schedule.splitK;
     auto rounds = static_cast<double>(divideUp(blocks, request_.chip.computeUnits * together));
     int64_t steps = divideUp(divideUp(request_.k.value, schedule.tileK), schedule.splitK);
     double time = rounds * static_cast<double>(steps) * step + first + (rounds - 1) * later;
-    if (schedule.splitK > 1)
-      time += 2.3 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
+    if (schedule.splitK > 1 && schedule.cluster > 1)
+      time += 0.25 + 0.15 * schedule.splitK + schedule.tileM * schedule.tileN / 16000.0;
+    else if (schedule.splitK > 1)
+      time += 1.6 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
     if (time < least_)
       std::tie(least_, winner_) = std::pair(time, schedule);
   }
@@ -72,9 +85,9 @@ struct LargeTile {
 };
 constexpr auto kLargeTiles = std::to_array<LargeTile>({
     {64, 64, 4, 0, 1, 0, 0.155, {2.1, 2.6, 2.3}, {0.36, 0.56, 0.48}},
-    {128, 64, 3, 0, 1, 0, 0.255, {2.5, 2.9, 2.9}, {0.65, 0.89, 0.77}},
     {128, 128, 3, 0, 1, 0, 0.378, {3.1, 4.0, 3.6}, {1.35, 2.53, 1.69}},
     {128, 192, 4, 0, 1, 0, 0.552, {3.4, 4.9, 4.8}, {2.44, 7.21, 3.74}},
+    {192, 128, 5, 0, 1, 0, 0.580, {3.7, 5.0, 4.8}, {2.5, 7.2, 3.8}},
     {128, 256, 4, 0, 1, 0, 0.700, {4.4, 6.4, 6.0}, {3.2, 9.6, 5.0}},
     {64, 128, 6, 2, 1, 0, 0.263, {2.3, 2.7, 3.7}, {0.38, 0.97, 1.20}},
     {64, 192, 5, 2, 1, 192, 0.358, {2.5, 3.4, 3.2}, {0.53, 1.85, 1.24}},
@@ -101,16 +114,28 @@ double leastStep(const ScheduleRequest &request, int rows) {
 
 void enterSmallTiles(Contest &contest, const ScheduleRequest &request,
                      const MatrixInstruction &instruction) {
-  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0 || request.n.alignment < 8;
+  // With half of a unit's memory, a block leaves room for the next kernel to load its weights.
+  constexpr int64_t kLineBytes = 128, kHalfUnit = 110 << 10;
+  bool isHeavy = request.trait(traits::kHeavyEpilogue).value != 0;
   for (auto [rows, columns, stages] : kSmallTiles) {
-    Schedule schedule = startSchedule(instruction, rows, columns, chooseDepth(request), stages);
-    schedule.producers = kWarpGroup;
+    int64_t held = request.m.exact && request.trait(traits::kStrided).value != 0 &&
+                           request.trait(traits::kAAlongK).value != 0
+                       ? std::min<int64_t>(roundUp(request.m.value, 8), rows)
+                       : rows;
+    int64_t fitting = kHalfUnit / ((held + columns) * kLineBytes);
     double step = rows * columns / 57000.0 + (rows + columns) / 2600.0;
     double finish = 2.2 + rows * columns / (isHeavy ? 8000.0 : 20000.0);
-    for (int64_t tiles = countTiles(request, rows, columns);
-         schedule.splitK <= 64 && tiles * schedule.splitK <= request.chip.computeUnits;
-         schedule.splitK *= 2)
-      contest.enter(schedule, std::max(step, leastStep(request, rows)), finish, finish);
+    Schedule schedule = startSchedule(instruction, rows, columns, chooseDepth(request),
+                                      fitting >= 6 ? std::min<int>(fitting, 12) : stages);
+    schedule.producers = kWarpGroup;
+    for (int count = 1;
+         count <= 64 && countTiles(request, rows, columns) * count <= request.chip.computeUnits;
+         count *= 2) {
+      split(schedule, count, request, fitting >= 6);
+      bool refills = divideUp(request.k.value, count * schedule.tileK) > schedule.stages;
+      contest.enter(schedule, std::max(step, leastStep(request, rows)),
+                    finish + (refills ? 0.6 : 0), finish);
+    }
   }
 }
 
@@ -118,14 +143,17 @@ void enterLargeTiles(Contest &contest, const ScheduleRequest &request,
                      const MatrixInstruction &instruction) {
   // Rows of results that are not aligned are stored well only by way of shared memory.
   bool isAligned = request.n.alignment >= 8, isStrided = request.trait(traits::kStrided).value != 0;
-  auto weight = static_cast<size_t>(isAligned ? request.trait(traits::kHeavyEpilogue).value : 2);
+  auto weight = static_cast<size_t>(request.trait(traits::kHeavyEpilogue).value);
   for (const LargeTile &tile : kLargeTiles) {
-    if ((tile.teams > 0 && !isAligned) || (!isStrided && tile.rows * tile.columns > 128 * 256))
+    // Short rings hide latency only beside other blocks.
+    bool isAlone = countTiles(request, tile.rows, tile.columns) <= request.chip.computeUnits;
+    if ((tile.teams > 0 && !isAligned) || (!isStrided && tile.rows * tile.columns > 128 * 256) ||
+        (tile.stages < 4 && isAlone))
       continue;
     Schedule schedule =
         startSchedule(instruction, tile.rows, tile.columns, chooseDepth(request), tile.stages);
+    schedule.unitsM = tile.teams > 1 ? 1 : tile.rows == 192 ? 3 : schedule.unitsM;
     if (tile.teams > 0) {
-      schedule.unitsM = tile.teams > 1 ? 1 : tile.rows == 192 ? 3 : 2;
       schedule.producers = kWarpGroup;
       schedule.blocks = request.chip.computeUnits;
       schedule.teams = tile.teams;
@@ -147,10 +175,10 @@ Schedule chooseWgmma(const ScheduleRequest &request, const MatrixInstruction &in
     enterLargeTiles(contest, request, instruction);
   Schedule best = contest.winner();
   // A small tile's step is mostly its hand-over, so a long sum takes fewer and deeper ones.
-  if (request.trait(traits::kStrided).value != 0 && best.stages == 8 &&
+  if (request.trait(traits::kStrided).value != 0 && best.producers > 0 && best.blocks == 0 &&
       best.tileM + best.tileN <= 128 && request.k.value / best.splitK >= 1024) {
     best.tileK = 128;
-    best.stages = 6;
+    best.stages = best.cluster > 2 ? best.stages / 2 : 6;
   }
   return best;
 }
@@ -206,14 +234,14 @@ Schedule chooseSplitContraction(const ScheduleRequest &request) {
     Schedule schedule = startSchedule(instruction, rows, columns, 32, 4);
     schedule.producers = 2 * rows;
     int64_t tiles = countTiles(request, rows, columns);
-    for (int split : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64}) {
-      if (split > 1 && tiles * split > 4 * units)
+    for (int count : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64}) {
+      if (count > 1 && tiles * count > 4 * units)
         break;
-      schedule.splitK = split;
+      split(schedule, count, request, columns == 64);
       schedule.blocks =
-          rows == 128 && split == 1 && tiles > units && request.n.alignment >= 2 ? units : 0;
+          rows == 128 && count == 1 && tiles > units && request.n.alignment >= 2 ? units : 0;
       // Two of the smallest blocks share a unit, and each waits for memory while the other works.
-      bool pairs = columns == 64 && tiles * split > units;
+      bool pairs = columns == 64 && tiles * count > units;
       contest.enter(schedule, pairs ? 1.0 : step, finish, finish, pairs ? 2 : 1);
     }
   }

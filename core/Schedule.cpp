@@ -32,7 +32,7 @@ constexpr auto kKeys = std::to_array<Key>({{"tile_m", &Schedule::tileM, 1, kLong
                                            {"split_k", &Schedule::splitK, 1, 4096},
                                            {"blocks", &Schedule::blocks, 0, 4096},
                                            {"teams", &Schedule::teams, 1, 4},
-                                           {"cluster", &Schedule::cluster, 1, 4},
+                                           {"cluster", &Schedule::cluster, 1, 8},
                                            {"store_columns", &Schedule::storeColumns, 0, 256},
                                            {"band_m", &Schedule::bandM, 1, kLongest}});
 

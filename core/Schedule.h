@@ -34,7 +34,8 @@ struct Schedule {
   /// Groups of such a block's threads that take its tiles in turn, so that one multiplies while
   /// another finishes.
   int teams = 1;
-  /// Blocks, one below the other, that each fetch a part of B for all of them.
+  /// Blocks that reach each other's shared memory. They lie one below the other, and each fetches a
+  /// part of B for all; or they are the `splitK` blocks of one tile, and exchange their sums there.
   int cluster = 1;
   /// If not 0, the copy engine stores the results, from a buffer of so many columns.
   int storeColumns = 0;

@@ -78,10 +78,10 @@ class Tile_Enum<string name, list<string> symbols, list<string> keywords>
 
 def Tile_SyncKind : Tile_Enum<"SyncKind",
     ["Barrier", "CommitCopies", "WaitCopies", "WaitProducts", "Publish", "ReleaseNext", "WaitPrevious",
-     "KeepOrder", "WaveBarrier", "ClusterBarrier", "WaitStores", "ReleaseRegisters", "TakeRegisters"],
+     "KeepOrder", "WaveBarrier", "ClusterBarrier", "ClusterExchange", "WaitStores", "ReleaseRegisters", "TakeRegisters"],
     ["barrier", "commit_copies", "wait_copies", "wait_products", "publish", "release_next", "wait_previous",
-     "keep_order", "wave_barrier", "cluster_barrier", "wait_stores", "release_registers",
-     "take_registers"]>;
+     "keep_order", "wave_barrier", "cluster_barrier", "cluster_exchange", "wait_stores",
+     "release_registers", "take_registers"]>;
 def Tile_SignalKind : Tile_Enum<"SignalKind",
     ["Init", "Expect", "Arrive", "ArriveAfterCopies", "Wait", "ArriveIn"],
     ["init", "expect", "arrive", "arrive_after_copies", "wait", "arrive_in"]>;
@@ -104,6 +104,14 @@ def Tile_SharedOp : Tile_Op<"shared", [Pure]> {
   let arguments = (ins Hs_IntAttr:$start, Hs_IntAttr:$bytes);
   let results = (outs Tile_Buffer:$result);
   let assemblyFormat = "$bytes `at` $start attr-dict `:` qualified(type($result))";
+}
+
+def Tile_PeerOp : Tile_Op<"peer", [Pure, AllTypesMatch<["own", "result"]>]> {
+  let summary = "The same shared buffer in the block number `rank` of the cluster";
+  let description = [{ Only `tile.load` may read it. }];
+  let arguments = (ins Tile_Buffer:$own, Hs_IntAttr:$rank);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$own `in` $rank attr-dict `:` qualified(type($own))";
 }
 
 def Tile_ScratchOp : Tile_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
@@ -235,6 +243,7 @@ def Tile_SyncOp : Tile_Op<"sync", [kWrites]> {
     | `keep_order` | On AMD, the scheduler moves nothing across it |
     | `wave_barrier` | The threads of a wave meet |
     | `cluster_barrier` | All threads of a cluster meet, and see its new signals. It makes the kernel run in clusters of `count` blocks |
+    | `cluster_exchange` | The same, and they see each other's shared writes |
     | `wait_stores` | Until this thread's `tile.store_box` ops have read shared memory |
     | `release_registers`, `take_registers` | Each thread of a wave group goes on with `count` registers |
   }];

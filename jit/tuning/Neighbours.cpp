@@ -136,7 +136,7 @@ private:
       s_.blocks = noneOnceOrTwice(chip_.computeUnits);
     } else if (move == kTeams || move == kCluster) {
       int &count = move == kTeams ? s_.teams : s_.cluster;
-      count = count == 1 ? 2 : 1;
+      count = count > 1 ? 1 : move == kCluster ? std::clamp(s_.splitK, 2, 8) : 2;
     } else if (move == kStore) {
       s_.storeColumns = std::array{0, 32, 64, std::min(s_.tileN, 256)}[random_() % 4];
     } else {

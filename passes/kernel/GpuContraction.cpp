@@ -31,7 +31,8 @@ public:
   void emit() {
     Stager::Operand left{problem_.factors[0], problem_.m, problem_.k, rows_, schedule_.tileK};
     Stager::Operand right{problem_.factors[1], problem_.n, problem_.k, columns_, schedule_.tileK};
-    cluster_ = Stager::canShare(b_, unit_, right, schedule_.cluster) ? schedule_.cluster : 1;
+    if (schedule_.splitK == 1 && Stager::canShare(b_, unit_, right, schedule_.cluster))
+      cluster_ = schedule_.cluster;
     launch();
     int64_t slots = schedule_.stages;
     SizeExpr share = ceilDiv(allSteps(), schedule_.splitK), first = part_ * share;
@@ -47,6 +48,10 @@ public:
     operands_ = {&a.shared(), &b.shared()};
     if (std::optional<BoxStore> store = BoxStore::create(b_, unit_))
       boxStore_.emplace(*store);
+    // The sums may take the place of the operands, but not that of the signals, which come next.
+    if (b_.chip.backend == Backend::Nvidia &&
+        (schedule_.splitK > 1 ? schedule_.cluster > 1 : goesThroughShared()))
+      b_.reserveShared(sumsHeight(b_.chip.sharedBytes) * sumsPitch() * bytesOf(sumType_));
     if (schedule_.producers > 0) {
       ProducerRing ring(b_, unit_, {&a, &b}, slots, steps_ * rounds_, cluster_, placeOf);
       return runBesideProducers(ring, slots);
@@ -188,7 +193,7 @@ private:
     if (!isSplit())
       sums = unit_.finish(sums);
     if (schedule_.splitK > 1)
-      return finishSplit(sums);
+      return schedule_.cluster > 1 ? finishInCluster(sums) : finishSplit(sums);
     if (goesThroughShared())
       return finishThroughShared(sums);
     finish(scope, sums, team);
@@ -228,15 +233,22 @@ private:
       scope.emit(store);
   }
 
+  int64_t sumsPitch() const { return columns_ + (b_.chip.backend == Backend::Amd ? 4 : 8); }
+
+  /// How many rows of sums fit into `room` bytes.
+  int64_t sumsHeight(int64_t room) const {
+    int64_t height = rows_;
+    while (height % 32 == 0 && height * sumsPitch() * bytesOf(sumType_) > room)
+      height /= 2;
+    return height;
+  }
+
   /// A matrix unit leaves each thread short runs of different rows, which make poor accesses to
   /// global memory. They go through shared memory, a band of rows at a time.
   void finishThroughShared(Value sums) {
     // LDS is scarce, and more of it for the epilogue would mean fewer blocks at once.
-    bool isAmd = b_.chip.backend == Backend::Amd;
-    int64_t used = b_.reuseShared(), room = isAmd ? used : b_.chip.sharedBytes;
-    int64_t pitch = columns_ + (isAmd ? 4 : 8), height = rows_;
-    while (height % 32 == 0 && height * pitch * bytesOf(sumType_) > room)
-      height /= 2;
+    int64_t used = b_.reuseShared(), pitch = sumsPitch();
+    int64_t height = sumsHeight(b_.chip.backend == Backend::Amd ? used : b_.chip.sharedBytes);
     Value buffer = b_.shared(sumType_, height * pitch);
     b_.loop(rows_ / height, "rows", [&](const SizeExpr &band) {
       SizeExpr own = tileIndex(unit_.sums(), 0) - band * height;
@@ -263,6 +275,31 @@ private:
       Scope scope = scopeOf(layout, first + step * rows, height - step * rows);
       finish(scope, readSums(layout, step * rows + tileIndex(layout, 0)), 0);
     });
+  }
+
+  /// Each block leaves its sums in its shared memory, and adds up some rows of all, in their order.
+  void finishInCluster(Value sums) {
+    int64_t split = schedule_.splitK, pitch = sumsPitch();
+    int64_t used =
+        std::clamp<int64_t>(b_.extentOf(problem_.m).asConstant().value_or(rows_), 1, rows_);
+    int64_t height = divideUp(used, split);
+    b_.reuseShared();
+    Value buffer = b_.shared(sumType_, rows_ * pitch);
+    b_.sync(tile::SyncKind::Barrier);
+    b_.store(sums, buffer, tileIndex(unit_.sums(), 0) * pitch + tileIndex(unit_.sums(), 1));
+    b_.sync(tile::SyncKind::ClusterExchange, split);
+    finishByRows(part_ * height, height, [&](const Layout &layout, const SizeExpr &row) {
+      Value total;
+      for (int64_t part = 0; part < split; ++part) {
+        Value own =
+            b_.load(layout, tile::PeerOp::create(b_, buffer.getType(), buffer, part),
+                    (part_ * height + row) * pitch + tileIndex(layout, 1), {height - 1 - row});
+        total = total ? b_.add(total, own) : own;
+      }
+      return total;
+    });
+    // No block may end while another reads its memory.
+    b_.sync(tile::SyncKind::ClusterBarrier, split);
   }
 
   /// Each block stores its sums. The last to arrive adds them all up, always in the same order.

@@ -58,6 +58,8 @@ public:
 
   mlir::Value buffer(int number) const { return buffers_[number]; }
   mlir::Value shared(mlir::Type type, int64_t length, int swizzle = 0);
+  /// What is allocated from now on lies above the first `bytes`.
+  void reserveShared(int64_t bytes) { sharedTop_ = std::max(sharedTop_, bytes); }
   int64_t sharedRoom() const { return chip.sharedBytes - sharedTop_; }
   /// What is allocated from now on may overlap all that was allocated before, whose bytes it
   /// returns.

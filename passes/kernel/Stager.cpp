@@ -1,5 +1,7 @@
 #include "passes/kernel/Stager.h"
 
+#include "core/Numbers.h"
+
 using namespace mlir;
 
 namespace hotshape {
@@ -81,9 +83,8 @@ Stager::Stager(KernelBuilder &b, const MatrixUnit &unit, const Operand &operand,
     : b_(b), node_(operand.node), rows_(operand.rows), depth_(operand.depth),
       sourceIsDepthMajor_(isDepthMajor(b.problem, node_, rows_, depth_)),
       parts_(unit.input() == node_->type ? 1 : kSplitParts), cluster_(cluster),
-      shared_(
-          unit.allocate(operand.tileRows, operand.tileDepth, slots * parts_, sourceIsDepthMajor_)),
-      box_(findBox(b, unit, operand)), stagedRows_(countStagedRows(unit)) {
+      tileRows_(operand.tileRows), box_(findBox(b, unit, operand)),
+      stagedRows_(countStagedRows(unit)), shared_(allocate(unit, operand.tileDepth, slots)) {
   int64_t length = sourceIsDepthMajor_ ? shared_.depth : stagedRows_;
   int64_t other = sourceIsDepthMajor_ ? stagedRows_ : shared_.depth;
   int64_t most = std::min<int64_t>(b.schedule.vector, b.chip.vectorBytes / bytesOf(unit.input()));
@@ -118,14 +119,25 @@ bool Stager::canShare(const KernelBuilder &b, const MatrixUnit &unit, const Oper
 /// No result that is stored depends on the rows past the edge. Filling them takes the copy engine
 /// longer than copying them, and splitting their zeros takes producers as long as any others.
 int64_t Stager::countStagedRows(const MatrixUnit &unit) const {
-  int64_t rows = std::max<int64_t>(b_.extentOf(rows_).asConstant().value_or(shared_.rows), 1);
-  if (rows >= shared_.rows || !unit.isAsynchronous() || cluster_ > 1)
-    return shared_.rows;
+  int64_t rows = std::max<int64_t>(b_.extentOf(rows_).asConstant().value_or(tileRows_), 1);
+  if (rows >= tileRows_ || !unit.isAsynchronous() || cluster_ > 1)
+    return tileRows_;
   if (box_)
-    return shared_.depthMajor ? rows : shared_.rows;
+    return sourceIsDepthMajor_ ? rows : tileRows_;
   return parts_ == 1
-             ? shared_.rows
-             : std::min<int64_t>(llvm::PowerOf2Ceil(std::max(rows, kSwizzleLines)), shared_.rows);
+             ? tileRows_
+             : std::min<int64_t>(llvm::PowerOf2Ceil(std::max(rows, kSwizzleLines)), tileRows_);
+}
+
+/// Nor need those rows of A have room of their own: a lone instruction may read the next slot's.
+SharedTile Stager::allocate(const MatrixUnit &unit, int64_t depth, int64_t slots) const {
+  bool overlaps = &rows_ == &b_.problem.m && sourceIsDepthMajor_ && stagedRows_ < tileRows_ &&
+                  tileRows_ == b_.chip.findInstruction(b_.schedule.instruction)->m;
+  int64_t rows = overlaps ? roundUp(stagedRows_, kSwizzleLines) : tileRows_;
+  SharedTile tile = unit.allocate(rows, depth, slots * parts_, sourceIsDepthMajor_);
+  if (rows < tileRows_)
+    b_.shared(tile.type, (tileRows_ - rows) * tile.pitch);
+  return tile;
 }
 
 Scope Stager::scopeAt(const Place &place, const SizeExpr &guard) {
@@ -134,7 +146,8 @@ Scope Stager::scopeAt(const Place &place, const SizeExpr &guard) {
   scope.guard(stagedRows_ - 1 - tileIndex(layout_, 0))
       .guard(shared_.depth - 1 - tileIndex(layout_, 1));
   // The last block of a cluster may lie wholly past the edge.
-  return scope.span(rows_, place.row, 0, shared_.rows * b_.schedule.cluster)
+  return scope
+      .span(rows_, place.row, 0, tileRows_ * (b_.schedule.splitK == 1 ? b_.schedule.cluster : 1))
       .span(depth_, place.k, 1, shared_.depth);
 }
 

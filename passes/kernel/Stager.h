@@ -57,6 +57,7 @@ public:
 
 private:
   int64_t countStagedRows(const MatrixUnit &unit) const;
+  SharedTile allocate(const MatrixUnit &unit, int64_t depth, int64_t slots) const;
   Scope scopeAt(const Place &place, const SizeExpr &guard);
 
   KernelBuilder &b_;
@@ -65,10 +66,10 @@ private:
   bool sourceIsDepthMajor_;
   /// How many narrow floats add up to one element. Each has its own slot of `shared()`.
   int64_t parts_;
-  int64_t cluster_;
-  SharedTile shared_;
+  int64_t cluster_, tileRows_;
   std::optional<StridedBox> box_;
   int64_t stagedRows_;
+  SharedTile shared_;
   Layout layout_;
   Policy policy_ = Policy::Registers;
 };

@@ -77,7 +77,12 @@ Laid alignRows(LinalgBuilder &b, const Laid &operand) {
     return operand;
   int64_t multiple = b.chip().vectorBytes / static_cast<int64_t>(byteSize(type));
   SizeList stored = plan::getShape(operand.tensor), none(stored.size(), 0), extra = none;
-  extra.back() = ceilDiv(stored.back(), multiple) * multiple - stored.back();
+  // Once long rows must be copied, they may as well start at a cache line.
+  constexpr int64_t kVectorsInLine = 8, kLongRow = 256;
+  const SizeExpr &length = stored.back();
+  SizeExpr lines = ceilDiv(length, multiple * kVectorsInLine) *
+                   min(min(mod(length, multiple), floorDiv(length, kLongRow)), 1);
+  extra.back() = max(ceilDiv(length, multiple), lines * kVectorsInLine) * multiple - length;
   if (extra.back() == 0)
     return operand;
   Laid plain{operand.tensor, rowMajor(stored.size()), stored};

@@ -84,6 +84,14 @@ void lower(TileLowering &lowering, tile::StoreBoxOp op) {
       "r,l," + repeated("r", rank), boxOperands(lowering, op));
 }
 
+void lower(TileLowering &lowering, tile::PeerOp op) {
+  Frame &b = lowering.b;
+  Type flat = LLVM::LLVMPointerType::get(b.getContext());
+  Value own = LLVM::AddrSpaceCastOp::create(b, flat, lowering.scalarOf(op.getOwn()));
+  lowering.define(op,
+                  b.assembly("mapa.u64 $0, $1, " + Twine(op.getRank()) + ";", "=l,l", own, flat));
+}
+
 void lower(TileLowering &lowering, tile::SignalOp op) {
   Site site(lowering, op);
   Value address = toWord(lowering.b, lowering.address(op.getSignals(), site.at(op.getOffset())));
@@ -121,6 +129,7 @@ void lower(TileLowering &lowering, tile::SyncOp op) {
       {SyncKind::WaveBarrier, "bar.warp.sync -1;"},
       {SyncKind::ClusterBarrier, "fence.mbarrier_init.release.cluster;\nbarrier.cluster.arrive."
                                  "relaxed;\nbarrier.cluster.wait;"},
+      {SyncKind::ClusterExchange, "barrier.cluster.arrive;\nbarrier.cluster.wait;"},
       {SyncKind::WaitStores, "cp.async.bulk.wait_group.read 0;"},
       {SyncKind::ReleaseRegisters, "setmaxnreg.dec.sync.aligned.u32 " + count},
       {SyncKind::TakeRegisters, "setmaxnreg.inc.sync.aligned.u32 " + count}};

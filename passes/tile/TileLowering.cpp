@@ -165,7 +165,7 @@ void TileLowering::lowerOp(Operation *op) {
           [&](auto typed) { this->lower(typed); })
       .Case<tile::LoadOp, tile::StoreOp, tile::AddressOp, tile::PrefetchOp, tile::FailOp,
             tile::AnyOp, tile::ReduceOp, tile::ArriveOp, tile::StageOp, tile::StageBoxOp,
-            tile::StoreBoxOp, tile::SignalOp, tile::SyncOp, tile::FinishOp>(
+            tile::StoreBoxOp, tile::PeerOp, tile::SignalOp, tile::SyncOp, tile::FinishOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })
       .Case<tile::BitsOp, tile::DotWordsOp, tile::HasDotOp>(
           [&](auto typed) { hotshape::lower(*this, typed); })

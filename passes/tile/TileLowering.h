@@ -125,6 +125,7 @@ void lower(TileLowering &lowering, tile::FinishOp op);
 void lower(TileLowering &lowering, tile::StageOp op);
 void lower(TileLowering &lowering, tile::StageBoxOp op);
 void lower(TileLowering &lowering, tile::StoreBoxOp op);
+void lower(TileLowering &lowering, tile::PeerOp op);
 void lower(TileLowering &lowering, tile::SignalOp op);
 void lower(TileLowering &lowering, tile::SyncOp op);
 

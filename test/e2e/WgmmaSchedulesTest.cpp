@@ -55,6 +55,17 @@ TEST(WgmmaProducts, SplitF32InResidentBlocks) {
       .at(mnk(9, 300, 150));
 }
 
+TEST(WgmmaProducts, ExchangeSplitSumsInACluster) {
+  for (ElementType type : {F16, F32})
+    Check(productWithResidual(type, true),
+          onHopper("contract", std::string("instruction=wgmma_64x8x16_") +
+                                   (type == F16 ? "f16" : "bf16") +
+                                   " tile_m=64 tile_n=32 tile_k=32 units_m=1 units_n=1 stages=4 "
+                                   "blocks=0 split_k=4 cluster=4"))
+        .at(mnk(70, 41, 520))
+        .at(mnk(13, 64, 64));
+}
+
 constexpr const char *kOverlapped = "tile_m=128 tile_k=128 units_m=2 stages=2 blocks=3 teams=2";
 
 TEST(WgmmaAttention, OverlapsItsSteps) {
