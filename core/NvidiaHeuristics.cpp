@@ -53,9 +53,10 @@ public:
     int64_t steps = divideUp(divideUp(request_.k.value, schedule.tileK), schedule.splitK);
     double time = rounds * static_cast<double>(steps) * step + first + (rounds - 1) * later;
     if (schedule.splitK > 1 && schedule.cluster > 1)
-      time += 0.25 + 0.15 * schedule.splitK + schedule.tileM * schedule.tileN / 16000.0;
+      time += 0.45 + 0.12 * schedule.splitK + schedule.tileM * schedule.tileN / 10000.0 +
+              static_cast<double>(blocks) / 190;
     else if (schedule.splitK > 1)
-      time += 1.6 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
+      time += 2.2 + schedule.splitK * schedule.tileM * schedule.tileN / 35000.0;
     if (time < least_)
       std::tie(least_, winner_) = std::pair(time, schedule);
   }
@@ -125,16 +126,17 @@ void enterSmallTiles(Contest &contest, const ScheduleRequest &request,
     int64_t fitting = kHalfUnit / ((held + columns) * kLineBytes);
     double step = rows * columns / 57000.0 + (rows + columns) / 2600.0;
     double finish = 2.2 + rows * columns / (isHeavy ? 8000.0 : 20000.0);
-    Schedule schedule = startSchedule(instruction, rows, columns, chooseDepth(request),
-                                      fitting >= 6 ? std::min<int>(fitting, 12) : stages);
+    Schedule schedule = startSchedule(instruction, rows, columns, chooseDepth(request), stages);
     schedule.producers = kWarpGroup;
     for (int count = 1;
          count <= 64 && countTiles(request, rows, columns) * count <= request.chip.computeUnits;
          count *= 2) {
       split(schedule, count, request, fitting >= 6);
+      bool isHalved = fitting >= stages || (fitting >= 6 && schedule.cluster > 2);
+      schedule.stages = isHalved ? std::min<int>(fitting, 12) : stages;
       bool refills = divideUp(request.k.value, count * schedule.tileK) > schedule.stages;
       contest.enter(schedule, std::max(step, leastStep(request, rows)),
-                    finish + (refills ? 0.6 : 0), finish);
+                    finish + (refills ? 0.4 : 0), finish);
     }
   }
 }
@@ -230,14 +232,14 @@ Schedule chooseSplitContraction(const ScheduleRequest &request) {
   Contest contest(request);
   int units = request.chip.computeUnits;
   for (auto [rows, columns, step, finish] :
-       {std::tuple(64, 64, 0.7, 1.0), {64, 128, 0.9, 2.0}, {128, 128, 1.25, 4.0}}) {
-    Schedule schedule = startSchedule(instruction, rows, columns, 32, 4);
+       {std::tuple(64, 64, 0.7, 1.0), {64, 128, 0.85, 1.5}, {128, 128, 1.25, 4.0}}) {
+    Schedule schedule = startSchedule(instruction, rows, columns, 32, rows < columns ? 3 : 4);
     schedule.producers = 2 * rows;
     int64_t tiles = countTiles(request, rows, columns);
     for (int count : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64}) {
       if (count > 1 && tiles * count > 4 * units)
         break;
-      split(schedule, count, request, columns == 64);
+      split(schedule, count, request, /*sharesUnits=*/rows == 64);
       schedule.blocks =
           rows == 128 && count == 1 && tiles > units && request.n.alignment >= 2 ? units : 0;
       // Two of the smallest blocks share a unit, and each waits for memory while the other works.

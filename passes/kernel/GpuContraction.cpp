@@ -296,10 +296,10 @@ private:
                     (part_ * height + row) * pitch + tileIndex(layout, 1), {height - 1 - row});
         total = total ? b_.add(total, own) : own;
       }
+      // No block may end while a load from its memory is under way, even one that nothing uses.
+      b_.sync(tile::SyncKind::ClusterExchange, split);
       return total;
     });
-    // No block may end while another reads its memory.
-    b_.sync(tile::SyncKind::ClusterBarrier, split);
   }
 
   /// Each block stores its sums. The last to arrive adds them all up, always in the same order.

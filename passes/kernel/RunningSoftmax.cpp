@@ -10,6 +10,7 @@ namespace hotshape {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int64_t kFewKeys = 32;
 
 } // namespace
 
@@ -108,6 +109,9 @@ RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value tota
     return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
   };
   step.weights = scalesLate() ? weighLate(scores, reference) : weigh(scores);
+  // Over few keys, the rounding of the weights does not average out unless their sum has it too.
+  if (provablyAtMost(b_.extentOf(problem_.k), kFewKeys))
+    step.weights = b_.convert(b_.convert(step.weights, problem_.factors[0]->type), b_.getF32Type());
   step.decay = weigh(peak);
   step.total = b_.add(scaleRows(total, step.decay), sum(step.weights, /*withinThreads=*/true));
   return step;

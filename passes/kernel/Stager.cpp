@@ -131,7 +131,8 @@ int64_t Stager::countStagedRows(const MatrixUnit &unit) const {
 
 /// Nor need those rows of A have room of their own: a lone instruction may read the next slot's.
 SharedTile Stager::allocate(const MatrixUnit &unit, int64_t depth, int64_t slots) const {
-  bool overlaps = &rows_ == &b_.problem.m && sourceIsDepthMajor_ && stagedRows_ < tileRows_ &&
+  bool overlaps = &rows_ == &b_.problem.m && box_ && sourceIsDepthMajor_ &&
+                  stagedRows_ < tileRows_ &&
                   tileRows_ == b_.chip.findInstruction(b_.schedule.instruction)->m;
   int64_t rows = overlaps ? roundUp(stagedRows_, kSwizzleLines) : tileRows_;
   SharedTile tile = unit.allocate(rows, depth, slots * parts_, sourceIsDepthMajor_);

@@ -134,7 +134,7 @@ void lower(TileLowering &lowering, tile::SyncOp op) {
       {SyncKind::ReleaseRegisters, "setmaxnreg.dec.sync.aligned.u32 " + count},
       {SyncKind::TakeRegisters, "setmaxnreg.inc.sync.aligned.u32 " + count}};
   b.launch.launchesEarly |= op.getKind() == SyncKind::WaitPrevious;
-  if (op.getKind() == SyncKind::ClusterBarrier)
+  if (op.getKind() == SyncKind::ClusterBarrier || op.getKind() == SyncKind::ClusterExchange)
     b.annotate("nvvm.cluster_dim", b.getDenseI32ArrayAttr({static_cast<int>(op.getCount()), 1, 1}));
   if (op.getKind() == SyncKind::TakeRegisters) // It fixes how many registers a thread starts with.
     b.annotate("nvvm.minctasm", b.getI32IntegerAttr(1));

@@ -60,7 +60,7 @@ TEST(WgmmaProducts, ExchangeSplitSumsInACluster) {
     Check(productWithResidual(type, true),
           onHopper("contract", std::string("instruction=wgmma_64x8x16_") +
                                    (type == F16 ? "f16" : "bf16") +
-                                   " tile_m=64 tile_n=32 tile_k=32 units_m=1 units_n=1 stages=4 "
+                                   " tile_m=64 tile_n=64 tile_k=32 units_m=1 units_n=1 stages=4 "
                                    "blocks=0 split_k=4 cluster=4"))
         .at(mnk(70, 41, 520))
         .at(mnk(13, 64, 64));
