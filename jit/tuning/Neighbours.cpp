@@ -173,7 +173,7 @@ private:
   }
 
   bool isWorthTrying() const {
-    constexpr int64_t kMostPartialSums = 1 << 26, kMostStages = 8, kMostThreads = 1024;
+    constexpr int64_t kMostPartialSums = 1 << 26, kMostStages = 12, kMostThreads = 1024;
     double results =
         static_cast<double>(request_.batch.value) * request_.m.value * request_.n.value;
     if (s_.splitK > 1 && (s_.splitK > divideUp(request_.k.value, s_.tileK) ||

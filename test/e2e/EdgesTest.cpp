@@ -184,6 +184,18 @@ TEST(Large, HalfProductsOfManyTiles) {
       .at({{"m", 2100}, {"k", 69}, {"n", 1101}});
 }
 
+TEST(Edges, NarrowGelusKeepTheirTails) {
+  std::vector<double> values = {-kInf, -6e4, 6e4, kInf, kNan};
+  for (int step = -96; step <= 96; ++step)
+    values.push_back(step / 16.0);
+  for (const char *function : {"erf", "tanh"}) {
+    ProgramBuilder b;
+    Value x = b.op("div", {b.input("x", F16, {"n"}), scalar(b, F16, 1.5)});
+    b.output("y", b.op("add", {b.op(function, {x}), scalar(b, F16, 1)}));
+    Check(b).within(1e-3).on({tensor(F16, {std::ssize(values)}, values)});
+  }
+}
+
 TEST(Edges, AnInfinityStaysInsideItsWindows) {
   Check(oneOp("convolution", F32, {{1, 1, 5}, {1, 1, 2}}, {{"pads", {1, 0}}}))
       .on({f32({1, 1, 5}, {1, 1, 1, kInf, 1}), f32({1, 1, 2}, {1, 2})},

@@ -79,3 +79,14 @@ func.func @small_powers_are_expanded(%x: !hs.tensor<[4], f32>) -> (!hs.tensor<[4
   %root = hs.pow %x, %half : !hs.tensor<[4], f32>
   return %square, %cube, %root : !hs.tensor<[4], f32>, !hs.tensor<[4], f32>, !hs.tensor<[4], f32>
 }
+
+// CHECK-LABEL: @no_position_is_negative
+// CHECK-NEXT: return %arg0
+func.func @no_position_is_negative(%mask: !hs.tensor<[n], i1>) -> !hs.tensor<[n], i1> {
+  %positions = hs.iota along 0 : !hs.tensor<[n], i64>
+  %zero = hs.literal dense<0> : tensor<i64>
+  %zeros = hs.broadcast %zero : !hs.tensor<[], i64> -> !hs.tensor<[n], i64>
+  %always = hs.greater_equal %positions, %zeros : !hs.tensor<[n], i64>
+  %both = hs.and %always, %mask : !hs.tensor<[n], i1>
+  return %both : !hs.tensor<[n], i1>
+}
