@@ -47,7 +47,7 @@ public:
     Layout longest = Layout().registers(lanes_, 1).registers(std::max(width_, depth_) / lanes_, 1);
     zeros_ = b_.shared(a_->type, longest.extent(1));
     b_.store(b_.zeros(longest, a_->type), zeros_, tileIndex(longest, 1));
-    sums_ = b_.shared(a_->type, b_.schedule.tileM * width_);
+    sums_ = b_.shared(a_->type, (b_.schedule.tileM + denseHeight()) * width_);
     b_.loop(steps_, "step", [&](const SizeExpr &number) { emitStep(stepAt(number, panel_)); });
   }
 
@@ -56,6 +56,10 @@ private:
   struct Step {
     SizeExpr number, outer, start, depth, panel;
   };
+
+  /// Whether a row has too few vectors of sums to keep the FMA units busy.
+  bool isNarrow() const { return width_ <= 4 * lanes_; }
+  int64_t denseHeight() const { return b_.chip.registers > 16 ? 6 : 2; }
 
   Step stepAt(const SizeExpr &number, const SizeExpr &panel) {
     SizeExpr outer = number, run = b_.extentOf(run_);
@@ -79,12 +83,13 @@ private:
   }
 
   /// The rest of `source` from `offset`, or zeros where a guard fails.
-  Value address(Value source, const SizeExpr &offset, const SizeList &guards) {
+  Value address(Value source, const SizeExpr &offset, const SizeList &guards,
+                const Layout &layout = {}) {
     KernelBuilder::Expressions all(b_);
     hs::SizeAttr at = all.size(offset);
     hs::SizeListAttr list = all.guards(guards);
-    return tile::AddressOp::create(b_, tile::getTileType({}, source.getType()), source, zeros_, at,
-                                   list, all.names(), all.values());
+    return tile::AddressOp::create(b_, tile::getTileType(layout, source.getType()), source, zeros_,
+                                   at, list, all.names(), all.values());
   }
 
   /// The value that A's elements may be left out for: zero, or NaN, which equals none of them.
@@ -113,10 +118,9 @@ private:
   /// A narrow panel takes two elements in each turn, into sums of their own, or each FMA would wait
   /// for the one before. An odd count then takes in one of the zeros.
   Value multiply(const Step &step, Value start, Value mask) {
-    constexpr int64_t kVectorsInFlight = 8;
     auto number = [&](int64_t value) { return b_.index(value, mask.getType()); };
     Value count = math::CtPopOp::create(b_, mask);
-    int64_t together = 2 * width_ <= kVectorsInFlight * lanes_ && mod(step.depth, 2) == 0 ? 2 : 1;
+    int64_t together = isNarrow() && mod(step.depth, 2) == 0 ? 2 : 1;
     if (together == 2)
       mask =
           arith::OrIOp::create(b_, mask, b_.add(mask, arith::AndIOp::create(b_, count, number(1))));
@@ -170,10 +174,8 @@ private:
   }
 
   /// Each row's mask is made while the row before it is multiplied.
-  void emitStep(const Step &step) {
-    SizeExpr isLast = floorDiv(step.number + 1, steps_), column = tileIndex(sumLayout_, 1);
-    Step next = stepAt(mod(step.number + 1, steps_),
-                       b_.let(isLast * nextPanel_ + (1 - isLast) * panel_, "next_panel"));
+  void multiplySparsely(const Step &step, const Step &next) {
+    SizeExpr column = tileIndex(sumLayout_, 1);
     Value skipped = findSkippedValue(step);
     b_.loop(rows_, "row", readRow(step, 0, skipped), [&](const SizeExpr &row, ValueRange current) {
       Tiles following = readRow(step, row + 1, skipped);
@@ -188,6 +190,52 @@ private:
           [&] { b_.store(sums, sums_, row * width_ + column); });
       return following;
     });
+  }
+
+  /// Several rows share each row of B.
+  void multiplyDensely(const Step &step, const Step &next) {
+    Layout layout = Layout(sumLayout_).registers(denseHeight(), 0);
+    b_.loop(ceilDiv(rows_, denseHeight()), "strip", [&](const SizeExpr &strip) {
+      SizeExpr first = strip * denseHeight(), row = first + tileIndex(layout, 0);
+      SizeExpr count = min(denseHeight(), rows_ - first),
+               slot = row * width_ + tileIndex(layout, 1);
+      b_.loop(count, "row", [&](const SizeExpr &member) {
+        prefetchA(step, first + member + denseHeight());
+        prefetchB(next, first + member);
+      });
+      Scope scope = scopeOf(layout, step, 0).fix(problem_.m, firstRow_ + min(row, rows_ - 1));
+      Value starts =
+          address(b_.buffer(a_->buffer), scope.locate(a_->offset), scope.guardsOf(a_), layout);
+      Value sums = b_.loop(step.depth, "k", b_.load(layout, sums_, slot, {step.number - 1}),
+                           [&](const SizeExpr &k, ValueRange total) {
+                             Value b = rowOfB(step, k).withLayout(layout).evaluate(bNode_);
+                             return Tiles{b_.multiplyAdd(b_.load(layout, starts, k), b, total[0])};
+                           })[0];
+      b_.store(sums, sums_, slot);
+      b_.loop(count * floorDiv(step.number + 1, steps_), "row", [&](const SizeExpr &member) {
+        finish(first + member,
+               b_.load(sumLayout_, sums_, (first + member) * width_ + tileIndex(sumLayout_, 1)));
+      });
+    });
+  }
+
+  /// A narrow panel gains only if a quarter of the elements are zero. A few rows stand for all.
+  void emitStep(const Step &step) {
+    constexpr int64_t kSamples = 5;
+    SizeExpr isLast = floorDiv(step.number + 1, steps_);
+    Step next = stepAt(mod(step.number + 1, steps_),
+                       b_.let(isLast * nextPanel_ + (1 - isLast) * panel_, "next_panel"));
+    if (!isNarrow())
+      return multiplySparsely(step, next);
+    Value none = b_.index(0, b_.getI64Type());
+    Tiles count = b_.loop(kSamples, "sample", none, [&](const SizeExpr &sample, ValueRange sum) {
+      SizeExpr row = floorDiv((2 * sample + 1) * rows_, 2 * kSamples);
+      Value mask = readRow(step, row, b_.zeros({}, a_->type))[1];
+      return Tiles{b_.add(sum[0], math::CtPopOp::create(b_, mask))};
+    });
+    b_.when(
+        SizeList{4 * b_.name(count[0], "count", std::nullopt) - 3 * kSamples * step.depth},
+        [&] { multiplyDensely(step, next); }, [&] { multiplySparsely(step, next); });
   }
 
   KernelBuilder &b_;

@@ -125,6 +125,21 @@ TEST(SparseProducts, TakeAnyRowsWidthsAndEpilogues) {
   Check(b).at({{"m", 33}}).at({{"m", 451}}).at({{"m", 1}});
 }
 
+TEST(SparseProducts, MultiplyTheDensePartsOfANarrowOneInFull) {
+  for (int64_t n : {32, 64}) {
+    ProgramBuilder b;
+    b.output("y", b.op("dot", {relu(b, b.input("x", F32, {"m", 192})), weights(b, F32, {192, n})}));
+    Program program = b.build();
+    for (int64_t densePart : {0, 1, 2}) {
+      Tensor x = Tensor::generate(F32, {37, 192}, 1);
+      for (int64_t position = 0; position < x.size(); ++position)
+        x.set(position, x.get(position) + (position / 64 % 3 == densePart ? 2 : 0));
+      for (const Model &model : compileForCpus(program))
+        EXPECT_TRUE(compare(model.run({x})[0], program.evaluate({x})[0]).agrees);
+    }
+  }
+}
+
 TEST(SparseProducts, TakeStridesAndGroups) {
   ProgramBuilder b;
   Value x = relu(b, b.input("x", F32, {1, 64, "m", "n"}));
