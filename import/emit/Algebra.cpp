@@ -304,6 +304,17 @@ Value gatherElements(Value value, Value indices, int64_t axis) {
   return value.emitter().create<hs::GatherElementsOp>(value.ir(), asIndices(indices).ir(), axis);
 }
 
+Value scatterElements(Value value, Value targets, Value updates, int64_t axis,
+                      std::optional<Reduction> kind) {
+  return value.emitter().create<hs::ScatterOp>(
+      value.ir(), broadcast(targets, updates.shape()).ir(), updates.ir(), axis,
+      kind ? hs::ReduceKindAttr::get(value.ir().getContext(), *kind) : nullptr);
+}
+
+Value topK(Value value, const SizeExpr &count, int64_t axis, bool smallest) {
+  return value.emitter().create<hs::TopKOp>(value.ir(), count, axis, smallest);
+}
+
 Value checkedIndices(Value indices, const SizeExpr &size) {
   return gather(indices.emitter().iota(size), indices, 0);
 }

@@ -125,6 +125,11 @@ Value pad(Value value, int64_t axis, const SizeExpr &before, const SizeExpr &aft
           double fill = 0);
 Value gather(Value value, Value indices, int64_t axis);
 Value gatherElements(Value value, Value indices, int64_t axis);
+/// `targets` broadcast to `updates`, which has the shape of `value` on all other axes.
+Value scatterElements(Value value, Value targets, Value updates, int64_t axis,
+                      std::optional<Reduction> kind = {});
+/// The positions of the greatest or least elements, in order. Equal ones keep theirs.
+Value topK(Value value, const SizeExpr &count, int64_t axis, bool smallest = false);
 /// As i64 in [0, size). A negative index counts from the end, and one out of range fails the call.
 Value checkedIndices(Value indices, const SizeExpr &size);
 

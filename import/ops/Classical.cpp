@@ -14,12 +14,6 @@ Value listOf(Emitter &emitter, ElementType type, llvm::ArrayRef<double> numbers)
   return emitter.literal(Tensor::fromValues(type, {std::ssize(numbers)}, numbers));
 }
 
-Value scatterColumns(Value start, Value columns, Value updates, Reduction kind) {
-  return start.emitter().create<hs::ScatterOp>(
-      start.ir(), broadcast(columns, updates.shape()).ir(), updates.ir(), int64_t{1},
-      hs::ReduceKindAttr::get(start.ir().getContext(), kind));
-}
-
 Value convertArrayFeatureExtractor(const Call &call) {
   Value x = call.input(0), indices = call.input(1);
   return gather(x.rank() == 1 ? unsqueeze(x, {0}) : x, reshape(indices, {indices.count()}), -1);
@@ -64,8 +58,9 @@ Value convertTfIdfVectorizer(const Call &call) {
   }
   Value all = concat(counts, 1);
   SizeExpr width = SizeExpr(*llvm::max_element(columns)) + 1;
-  Value y = scatterColumns(filled(all, {tokens.size(0), width}, 0),
-                           conform(listOf(emitter, columns), {all.size(1)}), all, Reduction::Sum);
+  Value y =
+      scatterElements(filled(all, {tokens.size(0), width}, 0),
+                      conform(listOf(emitter, columns), {all.size(1)}), all, 1, Reduction::Sum);
   std::string_view mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF")
     y = minimum(y, 1);
@@ -187,8 +182,8 @@ Value convertTreeEnsemble(const Call &call) {
   weights = gather(conform(weights, {forest.leaves}), leaves, 0);
   Value targets = gather(listOf(emitter, call.ints("leaf_targetids")), leaves, 0);
   auto collect = [&](Reduction kind, double start, Value updates) {
-    return scatterColumns(filled(x, {x.size(0), call.positive("n_targets")}, start), targets,
-                          updates, kind);
+    return scatterElements(filled(x, {x.size(0), call.positive("n_targets")}, start), targets,
+                           updates, 1, kind);
   };
   int64_t aggregate = call.integer("aggregate_function", Sum);
   int64_t transform = call.integer("post_transform", None);

@@ -40,8 +40,7 @@ Values convertTopK(const Call &call) {
   Sizes given = call.sizesFrom("k", 1).value_or(Sizes());
   check(given.size() == 1, "its k must be one value");
   call.emitter().requireAtMost(given.front(), x.size(axis), "its k is more than the axis holds");
-  Value indices =
-      call.emitter().create<hs::TopKOp>(x.ir(), given.front(), axis, !call.flag("largest", true));
+  Value indices = topK(x, given.front(), axis, !call.flag("largest", true));
   return {gatherElements(x, indices, axis), indices};
 }
 

@@ -18,9 +18,7 @@ Value scatter(Value data, Value targets, Value updates, int64_t axis, std::strin
     kind = data.type() == ElementType::Bool ? Reduction::Max : Reduction::Sum;
   else if (reduction == "mul")
     kind = data.type() == ElementType::Bool ? Reduction::Min : Reduction::Prod;
-  return data.emitter().create<hs::ScatterOp>(
-      data.ir(), broadcast(targets, updates.shape()).ir(), updates.ir(), axis,
-      kind ? hs::ReduceKindAttr::get(data.ir().getContext(), *kind) : nullptr);
+  return scatterElements(data, targets, updates, axis, kind);
 }
 
 std::string_view reductionOf(const Call &call) {

@@ -13,8 +13,7 @@ Value runningCount(Value flags, int64_t axis = 0) {
 
 /// A vector of this length, with each update at its target.
 Value scatterInto(const SizeExpr &length, Value targets, Value updates) {
-  return updates.emitter().create<hs::ScatterOp>(filled(updates, {length}, 0).ir(), targets.ir(),
-                                                 updates.ir(), int64_t{0}, hs::ReduceKindAttr());
+  return scatterElements(filled(updates, {length}, 0), targets, updates, 0);
 }
 
 /// The row-major positions of the elements that are not 0.
@@ -45,9 +44,7 @@ Value convertCompress(const Call &call) {
 }
 
 /// Stable.
-Value sortingOrder(Value keys) {
-  return keys.emitter().create<hs::TopKOp>(keys.ir(), keys.size(0), int64_t{0}, true);
-}
+Value sortingOrder(Value keys) { return topK(keys, keys.size(0), 0, /*smallest=*/true); }
 
 /// Sorts by each column in turn, from the last.
 Value lexicalOrder(Value rows) {
@@ -121,11 +118,6 @@ Value overlapOf(const Boxes &rows, const Boxes &columns) {
   return intersection / (one.area + other.area - intersection);
 }
 
-Value firstTrue(Value flags, const SizeExpr &count) {
-  return flags.emitter().create<hs::TopKOp>(cast(flags, ElementType::I32).ir(), count, int64_t{2},
-                                            false);
-}
-
 /// Which of the boxes `[batch, class, candidate]`, the best first, no better kept one overlaps.
 /// It stops once the first `most` of those are known.
 ///
@@ -139,16 +131,14 @@ Value suppress(const Boxes &boxes, Value isCandidate, Value most, Value threshol
     return Values{reshape(reduce(Reduction::Max, matters, {0, 1, 2}), {}), matters, isKept};
   };
   auto step = [&](const Values &given) {
-    Value isOpen = given[1], places = firstTrue(isOpen, few);
+    Value isOpen = given[1], places = topK(cast(isOpen, ElementType::I32), few, 2);
     Value isReal = gatherElements(isOpen, places, 2);
     Boxes best = boxes.at(places);
     Value among = overlapOf(best, best) > threshold;
     Value isBlocked = among & (positions(among, 2) < positions(among, 3));
     Value stays = isReal & ~reduceAway(Reduction::Max, isBlocked, 2);
     Value hits = (overlapOf(best, boxes) > threshold) & unsqueeze(stays, {3});
-    Value isKept = most.emitter().create<hs::ScatterOp>(
-        given[2].ir(), places.ir(), stays.ir(), int64_t{2},
-        hs::ReduceKindAttr::get(most.ir().getContext(), Reduction::Max));
+    Value isKept = scatterElements(given[2], places, stays, 2, Reduction::Max);
     return carry(isOpen & ~reduceAway(Reduction::Max, hits, 2) & ~isKept, isKept);
   };
   Value none = filled(isCandidate, isCandidate.shape(), 0);
@@ -172,7 +162,7 @@ Value convertNonMaxSuppression(const Call &call) {
     width = emitter.readSize(maximum(reduce(Reduction::Max, counts, {0, 1}), 0));
     scores = where(passes, scores, -kInfinity);
   }
-  Value order = emitter.create<hs::TopKOp>(scores.ir(), width, int64_t{2}, false);
+  Value order = topK(scores, width, 2);
   Boxes all = Boxes::read(boxes, call.flag("center_point_box")).map([&](Value x) {
     return broadcast(unsqueeze(x, {1}), scores.shape());
   });

@@ -27,9 +27,9 @@ def test_nonzero_feeds_later_ops(runner, target):
 def test_non_max_suppression(runner, target, centered):
     model = parse(
         f"""(float[b, n, 4] boxes, float[b, c, n] scores, int64[1] most) => (int64[?, 3] y) {{
-            y = NonMaxSuppression<center_point_box = {centered}>(boxes, scores, most, overlap, least)
+            y = NonMaxSuppression<center_point_box = {centered}>(boxes, scores, most, iou, least)
         }}""",
-        overlap=np.float32([0.3]),
+        iou=np.float32([0.3]),
         least=np.float32([0.1]),
     )
     for count, most in ((60, 2**63 - 1), (60, 3), (5, 0), (0, 4)):
@@ -76,7 +76,8 @@ def test_a_loop_that_data_ends(runner, target, start):
             first = ReduceSum<keepdims = 0>(x)
             wanted = Less(first, limit)
             grown, totals = Loop(most, {start}, x) <
-                body = step(int64 i, bool going, float[?] list) => (bool again, float[?] longer, float total) {{
+                body = step(int64 i, bool going, float[?] list)
+                    => (bool again, float[?] longer, float total) {{
                     longer = Concat<axis = 0>(list, x)
                     total = ReduceSum<keepdims = 0>(longer)
                     again = Less(total, limit)
@@ -93,7 +94,10 @@ def test_a_loop_that_data_ends(runner, target, start):
 
 def test_a_shape_is_read_from_data(runner, target):
     model = parse(
-        "(int64[n, 2] x) => (float[?, ?] y) { s = ReduceMax<keepdims = 0>(x, rows) y = Expand(one, s) }",
+        """(int64[n, 2] x) => (float[?, ?] y) {
+            s = ReduceMax<keepdims = 0>(x, rows)
+            y = Expand(one, s)
+        }""",
         rows=np.int64([0]),
         one=np.float32(1),
     )
@@ -115,7 +119,9 @@ def ints(*values):
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
 def test_slice_bounds_are_data(runner, target, step):
     model = parse(
-        "(float[2, n] x, int64[1] a, int64[1] b) => (float[?, ?] y) { y = Slice(x, a, b, axis, step) }",
+        """(float[2, n] x, int64[1] a, int64[1] b) => (float[?, ?] y) {
+            y = Slice(x, a, b, axis, step)
+        }""",
         axis=ints(-1),
         step=ints(step),
     )
@@ -196,13 +202,20 @@ def test_a_branch_and_a_count_inside_a_loop(runner, target):
     model = parse(
         """(float[n] x, int64 steps) => (float[?] y, int64[?] counts) {
             y, counts = Loop(steps, , x) <
-                body = step(int64 i, bool going, float[?] v) => (bool again, float[?] w, int64 count) {
+                body = step(int64 i, bool going, float[?] v)
+                    => (bool again, float[?] w, int64 count) {
                     again = Identity(going)
                     rest = Mod(i, two)
                     odd = Cast<to = 9>(rest)
                     w = If(odd) <
-                        then_branch = yes() => (float[?] a) { up = Greater(v, zero) a = Compress(v, up) },
-                        else_branch = no() => (float[?] b) { down = Neg(v) b = Concat<axis = 0>(down, x) }
+                        then_branch = yes() => (float[?] a) {
+                            up = Greater(v, zero)
+                            a = Compress(v, up)
+                        },
+                        else_branch = no() => (float[?] b) {
+                            down = Neg(v)
+                            b = Concat<axis = 0>(down, x)
+                        }
                     >
                     count = Size(w)
                 }
@@ -221,3 +234,18 @@ def test_an_unknown_operator_is_not_blamed_on_an_input(runner):
         runner.text(model)
     assert "Mystery" in str(refusal.value)
     assert "decides" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("mapping", ["half_pixel", "output_half_pixel"])
+def test_roi_align_takes_as_many_samples_as_each_box_needs(runner, target, mapping):
+    model = parse(
+        f"""(float[2, 3, h, w] x, float[n, 4] boxes, int64[n] images) => (float[n, 3, 2, 3] y) {{
+            y = RoiAlign<output_height = 2, output_width = 3, spatial_scale = 0.5,
+                         coordinate_transformation_mode = "{mapping}">(x, boxes, images)
+        }}"""
+    )
+    boxes = np.float32([[0, 0, 21, 17], [3, 2, 4, 13], [5, 5, 5, 5], [-9, 4, 30, 9]])
+    for count in (4, 0):
+        inputs = {"x": floats(2, 3, 9, 11), "boxes": boxes[:count]}
+        inputs["images"] = ints(1, 0, 1, 0)[:count]
+        check_against_onnxruntime(runner, model, inputs, target)

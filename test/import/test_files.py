@@ -187,7 +187,9 @@ def test_saved_text_runs_like_the_model(runner, tmp_path):
 
 
 def test_info_lists_unsupported_nodes(tmp_path):
-    onnx.save(parse("(float[2, 2] x) => (y) { [area] y = Multinomial(x) }"), tmp_path / "model.onnx")
+    onnx.save(
+        parse("(float[2, 2] x) => (y) { [area] y = Multinomial(x) }"), tmp_path / "model.onnx"
+    )
     done = subprocess.run(
         [BUILD / "bin" / "hotshape", "info", "--json", tmp_path / "model.onnx"],
         capture_output=True,

@@ -4,9 +4,11 @@ and the `com.microsoft` domain."""
 import math
 
 import numpy as np
+import onnx
 import pytest
+from command import check_agreement
 from graphs import check_against_onnxruntime, floats, inputs_for, parse
-from runner import run_reference
+from runner import run_onnxruntime, run_reference
 
 SIZES = [{"b": 1, "n": 5, "m": 8}, {"b": 3, "n": 12, "m": 7}]
 IMAGE = "(float[b, 4, n, m] x) => (y)"
@@ -219,9 +221,45 @@ def test_determinants_pivot_and_may_be_zero(runner, target):
     ],
 )
 def test_gguf_blocks(runner, name, size):
-    node = f'DequantizePacked<format = "gguf:{name}", shape = [3, {512 if "_k" in name else 64}]>(x)'
+    node = (
+        f'DequantizePacked<format = "gguf:{name}", shape = [3, {512 if "_k" in name else 64}]>(x)'
+    )
     model = parse(f"(uint8[{6 * size}] x) => (float[3, ?] y) {{ y = {node} }}", opset=29)
     blocks = np.random.default_rng(0).integers(0, 256, (6, size), np.uint8)
     blocks[:, [0, 1, 3, -1, -3]] &= 0xBF  # The scales stay finite.
     inputs = {"x": blocks.ravel()}
     np.testing.assert_array_equal(runner.run(model, inputs), run_reference(model, inputs))
+
+
+@pytest.mark.parametrize(("aggregate", "transform"), [(0, 1), (1, 2), (2, 0), (3, 0)])
+def test_trees_of_unequal_depth_and_missing_features(runner, target, aggregate, transform):
+    node = onnx.helper.make_node(
+        "TreeEnsemble",
+        ["x"],
+        ["y"],
+        domain="ai.onnx.ml",
+        n_targets=3,
+        aggregate_function=aggregate,
+        post_transform=transform,
+        tree_roots=[0, 2],
+        nodes_modes=onnx.numpy_helper.from_array(np.uint8([0, 3, 1])),
+        nodes_featureids=[0, 1, 1],
+        nodes_splits=onnx.numpy_helper.from_array(np.float32([0, 0.5, -0.2])),
+        nodes_missing_value_tracks_true=[1, 0, 0],
+        nodes_truenodeids=[1, 0, 3],
+        nodes_trueleafs=[0, 1, 1],
+        nodes_falsenodeids=[2, 1, 4],
+        nodes_falseleafs=[1, 1, 1],
+        leaf_targetids=[0, 1, 0, 0, 1],
+        leaf_weights=onnx.numpy_helper.from_array(np.float32([1, -2, 3, -4, 5])),
+    )
+    model = parse("(float[n, 2] x) => (float[n, 3] y) {}")
+    model.graph.node.append(node)
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 5))
+    x = floats(40, 2)
+    x[::7, 0], x[::5, 1] = np.nan, np.nan
+    (actual,) = runner.run(model, {"x": x}, target)
+    # ONNX Runtime numbers softmax and the logistic function the other way round than the standard.
+    (setting,) = (a for a in model.graph.node[0].attribute if a.name == "post_transform")
+    setting.i = [0, 2, 1][transform]
+    check_agreement(actual, run_onnxruntime(model, {"x": x})[0])

@@ -39,7 +39,9 @@ def test_each_value_of_an_axis_input_gets_its_own_model():
 
 def test_lists_unsupported_nodes():
     with pytest.raises(hotshape.UnsupportedModelError) as raised:
-        onnx_backend.prepare(model_of("g (float[2, 2] x) => (int32[2, 1] y) { y = Multinomial(x) }"))
+        onnx_backend.prepare(
+            model_of("g (float[2, 2] x) => (int32[2, 1] y) { y = Multinomial(x) }")
+        )
     assert [op for op, _, _ in raised.value.nodes] == ["Multinomial"]
 
 
