@@ -153,6 +153,12 @@ Schedule chooseAttention(const ScheduleRequest &request, int lanes) {
   for (int *size : {&schedule.tileK, &schedule.stages, &schedule.tileM})
     if (sharedBytes() > request.chip.sharedBytes && (size != &schedule.tileK || *size > 32))
       *size /= 2;
+  // A few queries, as when one token is decoded, leave the GPU idle unless blocks share the keys.
+  constexpr int kLeastSharedKeys = 1024;
+  if (request.k.value >= kLeastSharedKeys) {
+    int64_t tiles = request.batch.value * divideUp(request.m.value, schedule.tileM);
+    schedule.splitK = std::min(chooseSplit(request, divideUp(tiles, 2), 2 * schedule.tileK), 16);
+  }
   schedule.unitsM = instruction ? schedule.tileM / instruction->m : 16;
   schedule.unitsN = instruction ? 1 : 8;
   if (instruction)

@@ -60,7 +60,8 @@ Extent ScheduleRequest::trait(std::string_view name) const {
 void dropIdleKeys(Schedule &schedule, Skeleton skeleton) {
   constexpr int64_t kMostSums = 49152;
   bool isAttention = skeleton == Skeleton::Attention;
-  if (isAttention && (!schedule.instruction.starts_with("wgmma") || schedule.unitsN > 1))
+  if (isAttention &&
+      (!schedule.instruction.starts_with("wgmma") || schedule.unitsN > 1 || schedule.splitK > 1))
     schedule.producers = 0;
   if (isAttention && schedule.producers == 0)
     schedule.blocks = 0;

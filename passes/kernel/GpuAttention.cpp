@@ -11,6 +11,8 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
+constexpr int64_t kMostParts = 32;
+
 /// Rounded up to whole instructions.
 int64_t paddedLength(const KernelBuilder &b, const Axis &axis) {
   const MatrixInstruction *instruction = b.chip.findInstruction(b.schedule.instruction);
@@ -24,7 +26,7 @@ class GpuAttention {
 public:
   explicit GpuAttention(KernelBuilder &b)
       : b_(b), problem_(b.problem), input_(problem_.factors[0]->type), rows_(b.schedule.tileM),
-        keys_(b.schedule.tileK), depth_(paddedLength(b, problem_.depth)),
+        keys_(b.schedule.tileK), split_(b.schedule.splitK), depth_(paddedLength(b, problem_.depth)),
         columns_(paddedLength(b, problem_.n)),
         scorer_(b, input_, rows_, keys_, b.schedule.unitsM, b.schedule.unitsN),
         mixer_(b, input_, rows_, columns_, b.schedule.unitsM, b.schedule.unitsN,
@@ -33,6 +35,7 @@ public:
         softmax_(b, scorer_.sums()) {
     b.require(scorer_.sums().rows() == mixer_.sums().rows(),
               "a thread must keep its rows in both products");
+    b.require(split_ <= kMostParts, "at most " + Twine(kMostParts) + " blocks can share the keys");
   }
 
   void emit() {
@@ -40,8 +43,9 @@ public:
     bands_ = ceilDiv(b_.extentOf(problem_.m), rows_);
     int64_t most = b_.schedule.blocks, slots = b_.schedule.stages;
     SizeExpr blocks = most == 0 ? batches_ * bands_ : min(batches_ * bands_, most);
-    block_ = b_.groupByDie(b_.launch(blocks, scorer_.threads()), blocks);
-    SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), keys_);
+    block_ = b_.groupByDie(b_.launch(blocks * split_, scorer_.threads()), blocks * split_);
+    part_ = b_.takeDigit(block_, split_, "part");
+    SizeExpr allSteps = ceilDiv(b_.extentOf(problem_.k), keys_ * split_);
     if (most == 0)
       slots = std::clamp<int64_t>(allSteps.asConstant().value_or(slots), 1, slots);
     ArrayRef<const Node *> factors = problem_.factors;
@@ -65,13 +69,16 @@ private:
     ProducerRing &queries, &keys, &values;
   };
 
+  /// The blocks that share a tile take its steps in turn.
+  SizeExpr firstKey(const SizeExpr &step) const { return (step * split_ + part_) * keys_; }
+
   /// For a ring whose operands start with `first`.
   StagingRing::PlaceOf placeOf(Factor first) const {
     return [this, first](size_t operand, const SizeExpr &step) {
       size_t factor = first + operand;
       return factor == kQuery ? Stager::Place{batch_, firstRow_, 0}
-             : factor == kKey ? Stager::Place{batch_, step * keys_, 0}
-                              : Stager::Place{batch_, 0, step * keys_};
+             : factor == kKey ? Stager::Place{batch_, firstKey(step), 0}
+                              : Stager::Place{batch_, 0, firstKey(step)};
     };
   }
 
@@ -90,11 +97,13 @@ private:
 
   /// The last queries come first, since a causal mask leaves them the most keys.
   void placeTile(const SizeExpr &round) {
-    SizeExpr number = b_.let(round * b_.schedule.blocks + seatIn(round), "tile", batches_ * bands_);
+    SizeExpr number = tile_ =
+        b_.let(round * b_.schedule.blocks + seatIn(round), "tile", batches_ * bands_);
     auto [batch, band] = placeInBands(b_, number, batches_, bands_);
     batch_ = batch;
     firstRow_ = (problem_.causal ? b_.let(bands_ - 1 - band, "late", bands_) : band) * rows_;
-    steps_ = ceilDiv(countVisibleKeys(b_, batch_, firstRow_ + rows_), keys_);
+    SizeExpr steps = ceilDiv(countVisibleKeys(b_, batch_, firstRow_ + rows_), keys_);
+    steps_ = floorDiv(steps + (split_ - 1 - part_), split_);
   }
 
   /// The greatest scores, the sums of weights, and the weighted sums of values.
@@ -110,7 +119,7 @@ private:
   }
 
   RunningSoftmax::Step weigh(Value products, const SizeExpr &step, ValueRange state) {
-    return softmax_.absorb(softmax_.score(products, batch_, firstRow_, step * keys_), state[0],
+    return softmax_.absorb(softmax_.score(products, batch_, firstRow_, firstKey(step)), state[0],
                            state[1]);
   }
 
@@ -229,23 +238,65 @@ private:
   }
 
   void finish(ValueRange state) {
-    Scope scope(b_, mixer_.sums());
-    scope.fix(problem_.batch, batch_).span(problem_.m, firstRow_, 0).span(problem_.n, 0, 1);
-    scope.setTotal(0, 0, softmax_.normalize(state[2], state[1]));
+    Value total = softmax_.wholeTotal(state[1]);
+    if (split_ > 1)
+      return finishSplit({state[0], total, state[2]});
+    store(softmax_.normalize(state[2], total), 0);
+  }
+
+  /// For the rows from `first` of the tile.
+  void store(Value results, const SizeExpr &first) {
+    Scope scope(b_, tile::layoutOf(results.getType()));
+    scope.guard(rows_ - 1 - first - tileIndex(scope.layout(), 0)).fix(problem_.batch, batch_);
+    scope.span(problem_.m, firstRow_ + first, 0, rows_).span(problem_.n, 0, 1);
+    scope.setTotal(0, 0, results);
     for (const Store &store : problem_.stores)
       scope.emit(store);
+  }
+
+  /// Each block stores its state, and the last to arrive merges them all, always in the same order.
+  void finishSplit(const RunningSoftmax::Part &own) {
+    constexpr int64_t kWidth = 4;
+    SizeExpr tiles = batches_ * bands_, kept = min(b_.extentOf(problem_.m), rows_);
+    SizeExpr used = min(b_.extentOf(problem_.m) - firstRow_, rows_);
+    int64_t pitch = columns_ + kWidth; // A row's peak and total follow its sums.
+    Value states = b_.scratch(b_.getF32Type(), tiles * kept * (split_ * pitch));
+    auto startOf = [&](const SizeExpr &part, const SizeExpr &row) {
+      return ((tile_ * split_ + part) * kept + row) * pitch;
+    };
+    for (auto [value, column] :
+         {std::pair(own.mixed, int64_t{0}), {own.peak, columns_}, {own.wholeTotal, columns_ + 1}}) {
+      Layout layout = tile::layoutOf(value.getType());
+      SizeExpr row = tileIndex(layout, 0);
+      b_.store(value, states, startOf(part_, row) + column + tileIndex(layout, 1),
+               {used - 1 - row});
+    }
+    Layout layout = copyLayout(1, columns_, 1, kWidth, b_.threads());
+    b_.when(b_.arrive(tile_, tiles), [&] {
+      b_.loop(ceilDiv(used, layout.extent(0)), "rows", [&](const SizeExpr &step) {
+        SizeExpr row = step * layout.extent(0) + tileIndex(layout, 0);
+        SmallVector<RunningSoftmax::Part> parts;
+        for (int64_t part = 0; part < split_; ++part) {
+          auto read = [&](const SizeExpr &column) {
+            return b_.load(layout, states, startOf(part, row) + column, {used - 1 - row});
+          };
+          parts.push_back({read(columns_), read(columns_ + 1), read(tileIndex(layout, 1))});
+        }
+        store(softmax_.merge(parts), step * layout.extent(0));
+      });
+    });
   }
 
   KernelBuilder &b_;
   const Problem &problem_;
   Type input_;
-  int64_t rows_, keys_, depth_, columns_;
+  int64_t rows_, keys_, split_, depth_, columns_;
   /// Queries times keys, and weights times values.
   MatrixUnit scorer_, mixer_;
   RunningSoftmax softmax_;
   std::array<const SharedTile *, 3> shared_{};
-  SizeExpr batches_, bands_, block_;
-  SizeExpr batch_, firstRow_, steps_;
+  SizeExpr batches_, bands_, block_, part_;
+  SizeExpr tile_, batch_, firstRow_, steps_;
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "passes/kernel/ProductEpilogue.h"
 
 #include "core/Numbers.h"
+#include "passes/kernel/Stager.h"
 
 using namespace mlir;
 
@@ -57,9 +58,12 @@ void ProductEpilogue::emit(Value sums, Scope scope, const SizeExpr &team) {
   finish(scope, sums, team);
 }
 
-/// A thread that finds a split sum that is not finite does its sums again, with plain FMA.
+/// Takes the scale off sums of split products. A thread that finds one that is not finite does its
+/// sums again, with plain FMA.
 Value ProductEpilogue::repaired(const Scope &scope, Value sums) {
   Value zeros = b_.zeros(scope.layout(), sumType_);
+  sums = arith::MulFOp::create(
+      b_, sums, b_.splat(scope.layout(), b_.getF32FloatAttr(1 / (kSplitScale * kSplitScale))));
   Value nanUnlessFinite =
       b_.choose(scope.allEdges(), arith::MulFOp::create(b_, sums, zeros), zeros);
   Value isSpoilt =

@@ -73,6 +73,20 @@ Value RunningSoftmax::mask(Value scores, const SizeExpr &firstQuery, const SizeE
   })[0];
 }
 
+/// While all keys so far are masked, any finite reference gives them the weight 0.
+Value RunningSoftmax::referenceFor(Value peak) {
+  Layout layout = tile::layoutOf(peak.getType());
+  Value isMasked =
+      arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, peak, constant(layout, -kInfinity));
+  return arith::SelectOp::create(b_, isMasked, constant(layout, 0), peak);
+}
+
+Value RunningSoftmax::weigh(Value tile, Value reference) {
+  Value below =
+      arith::SubFOp::create(b_, tile, b_.relayout(reference, tile::layoutOf(tile.getType())));
+  return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
+}
+
 /// The weights, from scores that are not yet scaled and a `reference` that is. One FMA makes each
 /// exponent, but its unrounded product can be far from a huge reference. Such scores are scaled
 /// first, by a loop that otherwise does not run.
@@ -99,29 +113,36 @@ RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value tota
   };
   Value own = b_.reduce(scores, greater)[0];
   Step step{greater(peak, scalesLate() ? times(own, lateScale()) : own)[0]};
-  // While all keys so far are masked, any finite reference gives them the weight 0.
-  Value isMasked = arith::CmpFOp::create(b_, arith::CmpFPredicate::OEQ, step.peak,
-                                         constant(rowLayout_, -kInfinity));
-  Value reference = arith::SelectOp::create(b_, isMasked, constant(rowLayout_, 0), step.peak);
-  auto weigh = [&](Value tile) {
-    Value below =
-        arith::SubFOp::create(b_, tile, b_.relayout(reference, tile::layoutOf(tile.getType())));
-    return exp2(scalesLate() ? below : times(below, std::numbers::log2e));
-  };
-  step.weights = scalesLate() ? weighLate(scores, reference) : weigh(scores);
+  Value reference = referenceFor(step.peak);
+  step.weights = scalesLate() ? weighLate(scores, reference) : weigh(scores, reference);
   // Over few keys, the rounding of the weights does not average out unless their sum has it too.
   if (provablyAtMost(b_.extentOf(problem_.k), kFewKeys))
     step.weights = b_.convert(b_.convert(step.weights, problem_.factors[0]->type), b_.getF32Type());
-  step.decay = weigh(peak);
+  step.decay = weigh(peak, reference);
   step.total = b_.add(scaleRows(total, step.decay), sum(step.weights, /*withinThreads=*/true));
   return step;
 }
 
-Value RunningSoftmax::normalize(Value mixed, Value total) {
-  Value scale = arith::DivFOp::create(b_, constant(rowLayout_, 1), sum(total, false),
-                                      arith::FastMathFlags::arcp);
+Value RunningSoftmax::normalize(Value mixed, Value wholeTotal) {
+  Layout layout = tile::layoutOf(wholeTotal.getType());
+  Value scale =
+      arith::DivFOp::create(b_, constant(layout, 1), wholeTotal, arith::FastMathFlags::arcp);
   // With no keys at all, the result is an empty sum.
-  return scaleRows(mixed, b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(rowLayout_, 0)));
+  return scaleRows(mixed, b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(layout, 0)));
+}
+
+Value RunningSoftmax::merge(ArrayRef<Part> parts) {
+  Value peak = parts.front().peak;
+  for (const Part &part : parts.drop_front())
+    peak = arith::MaxNumFOp::create(b_, peak, part.peak);
+  Value reference = referenceFor(peak), total = constant(tile::layoutOf(peak.getType()), 0),
+        mixed = total;
+  for (const Part &part : parts) {
+    Value weight = weigh(part.peak, reference);
+    total = b_.multiplyAdd(part.wholeTotal, weight, total);
+    mixed = b_.multiplyAdd(part.mixed, weight, mixed);
+  }
+  return normalize(mixed, total);
 }
 
 } // namespace hotshape

@@ -24,7 +24,16 @@ public:
                     const SizeExpr &firstKey);
   Step absorb(mlir::Value scores, mlir::Value peak, mlir::Value total);
   mlir::Value scaleRows(mlir::Value tile, mlir::Value factors);
-  mlir::Value normalize(mlir::Value mixed, mlir::Value total);
+  /// Brings together the parts of a row's total that its threads hold.
+  mlir::Value wholeTotal(mlir::Value total) { return sum(total, /*withinThreads=*/false); }
+  mlir::Value normalize(mlir::Value mixed, mlir::Value wholeTotal);
+
+  /// What a run of keys has given. All three have one layout.
+  struct Part {
+    mlir::Value peak, wholeTotal, mixed;
+  };
+  /// The normalised result of all runs.
+  mlir::Value merge(llvm::ArrayRef<Part> parts);
 
 private:
   mlir::Value constant(const Layout &layout, double value);
@@ -39,6 +48,9 @@ private:
   }
   double lateScale() const;
   mlir::Value mask(mlir::Value scores, const SizeExpr &firstQuery, const SizeExpr &firstKey);
+  mlir::Value referenceFor(mlir::Value peak);
+  /// For a peak, or scores that are scaled already.
+  mlir::Value weigh(mlir::Value tile, mlir::Value reference);
   mlir::Value weighLate(mlir::Value scores, mlir::Value reference);
 
   KernelBuilder &b_;

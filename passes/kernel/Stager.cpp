@@ -22,10 +22,9 @@ bool isDepthMajor(const Problem &problem, const Node *node, const Axis &rows, co
   return alongDepth || !alongRows;
 }
 
-/// Gives `store` an f32 tile as bf16 tiles that add up to it, the largest first. Integer operations
-/// do this at several times the rate of conversions. A value that the parts cannot hold, such as a
-/// tiny one, gives a NaN, so that the sums it enters are done again.
-void splitIntoParts(KernelBuilder &b, Value tile, function_ref<void(int64_t part, Value)> store) {
+/// An f32 tile, times `kSplitScale`, as bf16 tiles that add up to it, the largest first. Integer
+/// operations do this at several times the rate of conversions.
+Tiles splitIntoParts(KernelBuilder &b, Value tile) {
   Layout layout = tile::layoutOf(tile.getType());
   auto word = [&](uint32_t value) {
     return b.splat(layout, b.getI32IntegerAttr(static_cast<int32_t>(value)));
@@ -33,27 +32,22 @@ void splitIntoParts(KernelBuilder &b, Value tile, function_ref<void(int64_t part
   auto as = [&](Type type, Value value) -> Value {
     return arith::BitcastOp::create(b, tile::getTileType(layout, type), value);
   };
-  auto highHalf = [&](Value bits) {
-    return as(b.getBF16Type(), arith::TruncIOp::create(b, tile::getTileType(layout, b.getI16Type()),
-                                                       arith::ShRUIOp::create(b, bits, word(16))));
-  };
-  constexpr uint32_t kHalfUnit = 0x8000, kHighHalf = 0xFFFF0000, kNan = 0x7FFFFFFF;
-  // Rounding the first part leaves the products that are dropped without a bias.
-  Value bits = b.add(as(b.getI32Type(), tile), word(kHalfUnit));
-  store(0, highHalf(bits));
-  for (int64_t part = 1; part < kSplitParts; ++part) {
-    Value taken = arith::AndIOp::create(b, bits, word(kHighHalf));
-    tile = arith::SubFOp::create(b, tile, as(b.getF32Type(), taken));
-    bits = as(b.getI32Type(), tile);
-    store(part, highHalf(bits));
+  constexpr uint32_t kHalfUnit = 0x8000, kHighHalf = 0xFFFF0000;
+  tile = arith::MulFOp::create(b, tile, b.splat(layout, b.getF32FloatAttr(kSplitScale)));
+  Tiles parts;
+  for (int64_t part = 0; part < kSplitParts; ++part) {
+    Value bits = as(b.getI32Type(), tile);
+    if (part == 0) // Rounding the first part leaves the products that are dropped without a bias.
+      bits = b.add(bits, word(kHalfUnit));
+    if (part + 1 < kSplitParts) {
+      Value taken = arith::AndIOp::create(b, bits, word(kHighHalf));
+      tile = arith::SubFOp::create(b, tile, as(b.getF32Type(), taken));
+    }
+    parts.push_back(
+        as(b.getBF16Type(), arith::TruncIOp::create(b, tile::getTileType(layout, b.getI16Type()),
+                                                    arith::ShRUIOp::create(b, bits, word(16)))));
   }
-  // One test for all of a thread's elements costs far less than one for each.
-  Value lost = arith::AndIOp::create(b, bits, word(~kHighHalf));
-  b.when(b.any(arith::CmpIOp::create(b, arith::CmpIPredicate::ne, lost, word(0))), [&] {
-    Value isExact = arith::CmpIOp::create(b, arith::CmpIPredicate::ult,
-                                          arith::ShLIOp::create(b, bits, word(16)), word(1));
-    store(kSplitParts - 1, highHalf(arith::SelectOp::create(b, isExact, bits, word(kNan))));
-  });
+  return parts;
 }
 
 /// Whether the copy units can bring it as it is.
@@ -168,12 +162,11 @@ bool Stager::startsEarly() const {
 
 void Stager::put(Value fetched, const SizeExpr &slot) {
   SizeExpr row = tileIndex(layout_, 0), k = tileIndex(layout_, 1);
-  auto store = [&](int64_t part, Value tile) {
-    b_.store(b_.convert(tile, shared_.type), shared_.buffer,
-             shared_.offset(slot * parts_ + part, row, k),
+  Tiles parts = parts_ > 1 ? splitIntoParts(b_, fetched) : Tiles{fetched};
+  for (auto [number, part] : llvm::enumerate(parts))
+    b_.store(b_.convert(part, shared_.type), shared_.buffer,
+             shared_.offset(slot * parts_ + static_cast<int64_t>(number), row, k),
              {stagedRows_ - 1 - row, shared_.depth - 1 - k});
-  };
-  parts_ > 1 ? splitIntoParts(b_, fetched, store) : store(0, fetched);
 }
 
 void Stager::orderCopies(const Place &place, const SizeExpr &guard, const SizeExpr &slot) {

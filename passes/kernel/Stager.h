@@ -5,8 +5,10 @@
 
 namespace hotshape {
 
-/// An f32 is the sum of this many bf16, unless it is tiny, huge or not finite.
+/// An f32 times the scale is the sum of this many bf16, unless it is huge or not finite. The scale
+/// takes the least f32 to the least bf16.
 constexpr int64_t kSplitParts = 3;
+constexpr float kSplitScale = 0x1p16F;
 
 /// Brings tiles of one operand from global to shared memory, by the best means that it allows.
 class Stager {

@@ -13,6 +13,12 @@ TEST(Causal, FollowsTheKeysOfEarlierCalls) {
   Check(causalAttention(F32, 8, "n - m")).at(bmn(1, 200, 340)).at(bmn(1, 290, 150));
 }
 
+TEST(Causal, SharesManyKeysBetweenBlocks) {
+  Check(causalAttention(F16, 24, "n - m")).at(bmn(2, 1, 1100)).at(bmn(1, 70, 1024));
+  // All blocks but the first find no key to go through.
+  Check(causalAttention(F32, 8, -1)).at(bmn(1, 3, 1030));
+}
+
 TEST(Causal, KeepsAMaskOfPaddingBesideIt) {
   Check(causalAttention(F16, 16, 3, /*padded=*/true)).at(bmn(2, 270, 270));
 }
