@@ -178,8 +178,8 @@ std::pair<Laid, Laid> prepareConvolution(hs::ConvolutionOp op, const OpContext &
   bool padsFirst = !b.chip().isGpu() && isThin(op, input);
   if (padsFirst)
     input = b.pad(input, before, after, zero);
-  // The CPU would copy a view, such as a concatenation, once for each tap of the window.
-  rearranges |= !b.chip().isGpu() && product(ArrayRef(weights.shape).drop_front(2)) != 1;
+  // A view, such as a concatenation, would be worked out once for each tap of the window.
+  rearranges |= product(ArrayRef(weights.shape).drop_front(2)) != 1;
   if (rearranges || input.tensor != context.inputs[0].tensor)
     input = b.materialize(b.arrange(input, planar ? rowMajor(rank) : channelsLast(rank)));
   return {padsFirst ? input : b.pad(input, before, after, zero), weights};

@@ -69,14 +69,27 @@ bool hasGroupsOfChannels(const Laid &input, ArrayRef<int64_t> axes) {
          !llvm::is_contained(axes, order.end()[-2]) && input.shape[order.back()] != 1;
 }
 
+/// Whether each pass of a norm gets a kernel of its own. An image's rows are few and long, and only
+/// a kernel with one pass can share a row between blocks.
+bool takesKernelsApart(const LinalgBuilder &b, const Laid &input, ArrayRef<int64_t> axes) {
+  constexpr int64_t kLongRow = 1 << 13;
+  SizeExpr length = 1;
+  for (int64_t axis : axes)
+    length = length * input.shape[axis];
+  return b.chip().isGpu() && !provablyAtMost(length, kLongRow) &&
+         (axes.size() > 1 || !llvm::is_contained(axes, input.order().back()));
+}
+
 /// The mean and the variance, by way of each channel's own, whose vectors run across the groups.
 std::pair<Laid, Laid> findGroupMoments(LinalgBuilder &b, const Laid &input,
                                        ArrayRef<int64_t> axes) {
   int64_t channel = input.order().back();
   auto positions = llvm::filter_to_vector(axes, [&](int64_t axis) { return axis != channel; });
   Laid means = buildMean(b, input, positions, false);
-  Laid within = b.materialize(buildMean(b, square(b, subtract(b, input, means)), positions, false));
-  means = b.materialize(means);
+  Laid stored = b.materialize(means);
+  Laid centred = subtract(b, input, b.chip().isGpu() ? stored : means);
+  Laid within = b.materialize(buildMean(b, square(b, centred), positions, false));
+  means = stored;
   Laid mean = buildMean(b, means, channel, false);
   Laid spreads = b.map({within, square(b, subtract(b, means, mean))},
                        [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
@@ -245,7 +258,12 @@ Laid lower(hs::NormalizeOp op, const OpContext &context) {
     });
   };
   bool isLayer = op.getKind() == hs::NormalizeKind::Layer;
-  if (isLayer && !b.chip().isGpu() && hasGroupsOfChannels(centred, op.getAxes())) {
+  bool isApart = takesKernelsApart(b, centred, op.getAxes());
+  auto meanOf = [&](const Laid &terms) {
+    Laid mean = buildMean(b, terms, op.getAxes(), false);
+    return isApart ? b.materialize(mean) : mean;
+  };
+  if (isLayer && (isApart || !b.chip().isGpu()) && hasGroupsOfChannels(centred, op.getAxes())) {
     auto [mean, variance] = findGroupMoments(b, centred, op.getAxes());
     auto forEachChannel = [&, channel = centred.order().back()](Laid ofGroups) {
       SizeList shape = ofGroups.shape;
@@ -259,8 +277,8 @@ Laid lower(hs::NormalizeOp op, const OpContext &context) {
     scale = forEachChannel(scaleFor(variance));
   } else {
     if (isLayer)
-      centred = subtract(b, centred, buildMean(b, centred, op.getAxes(), false));
-    scale = scaleFor(buildMean(b, square(b, centred), op.getAxes(), false));
+      centred = subtract(b, centred, meanOf(centred));
+    scale = scaleFor(meanOf(square(b, centred)));
   }
   return b.map({centred, scale.stretched(context.shape)}, [&](ValueRange x) {
     return b.narrow(arith::MulFOp::create(b, b.widen(x[0]), x[1]), context.elementType);
