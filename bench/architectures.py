@@ -267,7 +267,8 @@ def main() -> None:
             continue
         torch.manual_seed(0)
         architecture = load()
-        export(architecture, model, arguments.dynamo)
+        # torch.export fixes the length of an LSTM.
+        export(architecture, model, arguments.dynamo and load is not lstm)
         if load is bert:
             save_optimised(architecture, model, model.with_stem(f"{name}-optimised"))
             # Only in this older export does the optimiser find the attention and the embedding.
