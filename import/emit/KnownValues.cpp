@@ -133,11 +133,6 @@ Values elementsOf(Value list) {
   return elements;
 }
 
-SizeExpr readSigned(size_t, Value element) {
-  SizeExpr above = element.emitter().readSize(maximum(element, 0));
-  return above - element.emitter().readSize(maximum(-element, 0));
-}
-
 Sizes knownSizes(Value value, const std::string &role, ReadElement read) {
   if (isFloat(value.type()) || !isReadAtCall(value))
     return sizesAtLoad(value, role);

@@ -29,8 +29,6 @@ Values elementsOf(Value list);
 
 /// Reads the element at this index of a list, which is data.
 using ReadElement = llvm::function_ref<SizeExpr(size_t index, Value element)>;
-/// For an element that may be negative.
-SizeExpr readSigned(size_t index, Value element);
 
 /// These throw `NeedsValues`, or an `Error` that speaks of the value as `role`. The first two
 /// also take data, which by default must not be negative.

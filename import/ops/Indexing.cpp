@@ -99,6 +99,16 @@ Value convertGatherNd(const Call &call) {
   return gather(regroup(x, 0, merged, {product(x.sizes(0, merged))}), flat, 0);
 }
 
+/// Where a mode takes the element for a position, which may lie outside an axis of this size.
+Value findSource(Value at, Value size, std::string_view mode) {
+  if (mode == "edge")
+    return clamp(at, 0, size - 1);
+  if (mode == "wrap")
+    return at % size;
+  Value phase = at % (size * 2 - 2);
+  return minimum(phase, size * 2 - 2 - phase);
+}
+
 /// Fills from the tensor itself, after any cropping.
 Value padFromInside(Value x, int64_t axis, SizeExpr before, SizeExpr after, std::string_view mode) {
   x = pad(x, axis, min(before, 0), min(after, 0));
@@ -108,16 +118,24 @@ Value padFromInside(Value x, int64_t axis, SizeExpr before, SizeExpr after, std:
     return x;
   SizeExpr size = x.size(axis);
   Value at = x.emitter().iota(size + before + after) - before;
-  if (mode == "edge")
-    return gather(x, clamp(at, 0, size - 1), axis);
-  if (mode == "wrap")
-    return gather(x, at % size, axis);
-  Value phase = at % (size * 2 - 2);
-  return gather(x, minimum(phase, size * 2 - 2 - phase), axis);
+  return gather(x, findSource(at, x.emitter().size(size), mode), axis);
+}
+
+/// Amounts that are data stay tensors, and only the new length is read.
+Value padByData(Value x, int64_t axis, Value before, Value after, std::string_view mode,
+                Value fill) {
+  SizeExpr size = x.size(axis);
+  Value at = x.emitter().iota(x.emitter().readSize(before + after + size)) - before;
+  if (mode == "constant") {
+    Value isInside = (at >= 0) & (at < size);
+    return where(alongAxis(isInside, axis, x.rank()),
+                 gather(pad(x, axis, 0, 1), where(isInside, at, -1), axis), fill);
+  }
+  Value first = maximum(-before, 0), kept = minimum(after, 0) + size - first;
+  return gather(x, findSource(at - first, kept, mode) + first, axis);
 }
 
 Value padWithValue(Value x, const Sizes &before, const Sizes &after, Value fill) {
-  fill = reshape(fill, {});
   // A double holds every constant but the largest integers.
   if (std::optional<Tensor> constant = constantOf(fill);
       constant && (isFloat(x.type()) || std::abs(constant->get(0)) < 0x1p53))
@@ -128,19 +146,27 @@ Value padWithValue(Value x, const Sizes &before, const Sizes &after, Value fill)
 
 Value convertPad(const Call &call) {
   Value x = call.input(0);
-  Sizes amounts = call.sizesFrom("pads", 1, readSigned).value_or(Sizes());
+  bool isData = call.optional(1) && !isFloat(call.input(1).type()) && isReadAtCall(call.input(1));
+  Values given = isData ? elementsOf(call.input(1)) : Values();
+  Sizes amounts = isData ? Sizes(given.size(), 0) : call.sizesFrom("pads", 1).value_or(Sizes());
   Ints axes = resolveAxes(call.intsFrom("axes", 3).value_or(axisRange(0, x.rank())), x.rank());
   check(amounts.size() == 2 * axes.size(), "it needs two amounts per axis");
+  std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  Value fill = call.optional(2) && call.input(2).count() != 0
+                   ? reshape(call.input(2), {})
+                   : call.emitter().scalar(x.type(), call.number("value", 0));
   Sizes before(x.rank(), 0), after = before;
   for (auto [index, axis] : llvm::enumerate(axes)) {
-    before[axis] = amounts[index];
-    after[axis] = amounts[index + axes.size()];
+    size_t last = index + axes.size();
+    if (isData && !(sizesOf(given[index]) && sizesOf(given[last]))) {
+      x = padByData(x, axis, given[index], given[last], mode, fill);
+      continue;
+    }
+    before[axis] = isData ? knownSize(given[index], "pads") : amounts[index];
+    after[axis] = isData ? knownSize(given[last], "pads") : amounts[last];
   }
-  std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant")
-    return call.optional(2) && call.input(2).count() != 0
-               ? padWithValue(x, before, after, call.input(2))
-               : pad(x, before, after, call.number("value", 0));
+    return padWithValue(x, before, after, fill);
   for (int64_t axis : axes)
     x = padFromInside(x, axis, before[axis], after[axis], mode);
   return x;

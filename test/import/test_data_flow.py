@@ -154,7 +154,22 @@ def test_pads_counts_and_ranges_are_data(runner, target):
         inputs = {"x": floats(6), "pads": ints(*pads), "k": ints(k)}
         inputs |= {"limit": np.array(limit), "delta": np.array(delta)}
         check_against_onnxruntime(runner, model, inputs, target)
-    assert runner.text(model).count("hs.read_size") == 4 + 1 + 1
+    assert runner.text(model).count("hs.read_size") == 3
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_some_pads_are_data(runner, target, mode):
+    model = parse(
+        f"""(float[m, n] x, int64[1] before, int64[1] after) => (float[?, ?] y) {{
+            pads = Concat<axis = 0>(one, before, one, after)
+            y = Pad<mode = "{mode}">(x, pads, fill)
+        }}""",
+        one=ints(1),
+        fill=np.float32(7),
+    )
+    for before, after in ((2, 3), (-2, 2), (3, -1)):
+        inputs = {"x": floats(2, 6), "before": ints(before), "after": ints(after)}
+        check_against_onnxruntime(runner, model, inputs, target)
 
 
 def test_suppression_takes_many_steps_among_crowded_boxes(runner):
