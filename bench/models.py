@@ -39,6 +39,16 @@ def minilm() -> Path:
     return _cached("minilm.onnx", link)
 
 
+def piper() -> Path:
+    """A published text-to-speech voice. How long its output is depends on data."""
+
+    def link(path: Path) -> None:
+        file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+        path.symlink_to(hf_hub_download("rhasspy/piper-voices", file))
+
+    return _cached("piper.onnx", link)
+
+
 def minilm_inputs(batch: int, length: int, seed: int = 0) -> Arrays:
     """Random tokens. Rows after the first are padded, as they are in a real batch."""
     random = np.random.default_rng(seed)

@@ -83,3 +83,23 @@ def test_minilm_agrees_as_onnxruntime_optimises_it(target, tmp_path):
     onnxruntime.InferenceSession(models.minilm(), options)
     assert any(node.domain == "com.microsoft" for node in onnx.load(path).graph.node)
     check(path, models.minilm_inputs(3, 21), "--target", target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_piper_speaks_for_as_long_as_its_data_says(target):
+    """Its noise is scaled to 0. The vocoder's later layers magnify rounding beyond the tolerance,
+    also between two settings of ONNX Runtime, so the first layer's result is compared too."""
+    model, first_layer = onnx.load(models.piper()), "/dec/conv_pre/Conv_output_0"
+    model.graph.output.append(onnx.ValueInfoProto(name=first_layer))
+    peer = onnxruntime.InferenceSession(model.SerializeToString())
+    for lengths, slowness in (([41], 1), ([9, 23], 1.4)):
+        inputs = {
+            "input": np.random.default_rng(0).integers(1, 100, (len(lengths), max(lengths))),
+            "input_lengths": np.int64(lengths),
+            "scales": np.float32([0, slowness, 0]),
+        }
+        flags = ["--target", target, "--output", "output", "--output", first_layer]
+        _, outputs = run_on("run", models.piper(), inputs, flags)
+        sound, features = peer.run(None, inputs)
+        check_agreement(outputs.pop("output"), sound, 2e-3)
+        check_agreement(*outputs.values(), features)
