@@ -9,6 +9,9 @@
 namespace hotshape {
 namespace {
 
+/// A longer sum is not searched for proofs or digits: each try builds a new sum, and nests others.
+constexpr size_t kMostTerms = 48;
+
 using Atom = SizeExpr::Atom;
 using Kind = SizeExpr::Kind;
 using Term = SizeExpr::Term;
@@ -51,6 +54,8 @@ public:
           return term.coefficient > 0 && allNonNegative(term.factors);
         }))
       return true;
+    if (value.terms().size() > kMostTerms)
+      return false;
     // Indices go first and sizes stay symbolic, so that an index's bound cancels against its size.
     for (bool bounded : {true, false})
       for (const Term &term : value.terms())
@@ -222,6 +227,8 @@ struct DigitSplit {
 };
 
 std::optional<DigitSplit> splitDigits(const SizeExpr &dividend, const SizeExpr &divisor) {
+  if (dividend.terms().size() > kMostTerms)
+    return std::nullopt;
   Term content = leadingTerm(divisor);
   for (const Term &term : divisor.terms())
     content = commonFactor(content, term);

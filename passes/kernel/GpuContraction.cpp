@@ -111,7 +111,8 @@ private:
     int64_t held = unit_.sums().count(Layout::Owner::Register) * (isSplit() ? 2 : 1);
     SmallVector<const Node *> early =
         epilogue_->chooseEarlyLoads(held, registersForTiles(b_, &ring));
-    forkProducers(b_, &ring, cluster_, held, [&] { produce(ring); });
+    forkProducers(
+        b_, &ring, cluster_, held, [&] { produce(ring); }, [&] { epilogue_->accompany(); });
     b_.waitForPreviousKernel();
     b_.loop(ceilDiv(rounds_ - relay.group(), teams), "lap", [&](const SizeExpr &lap) {
       SizeExpr round = lap * teams + relay.group(), passed = round * steps_;

@@ -145,7 +145,8 @@ int64_t registersForTiles(const KernelBuilder &b, ArrayRef<const ProducerRing *>
 }
 
 void forkProducers(KernelBuilder &b, ArrayRef<const ProducerRing *> rings, int64_t cluster,
-                   int64_t heldRegisters, function_ref<void()> produce) {
+                   int64_t heldRegisters, function_ref<void()> produce,
+                   function_ref<void()> conclude) {
   bool onlyOrdersBoxes = llvm::all_of(rings, std::mem_fn(&ProducerRing::onlyOrdersBoxes));
   RegisterShares shares = shareRegisters(b, rings);
   bool trades = shares.consumer > shares.even && heldRegisters + kWorkingRegisters > shares.even;
@@ -158,6 +159,8 @@ void forkProducers(KernelBuilder &b, ArrayRef<const ProducerRing *> rings, int64
     b.sync(SyncKind::ReleaseRegisters, shares.producer);
   b.when(SizeList{onlyOrdersBoxes ? wave + 1 - b.schedule.producers / b.chip.waveSize : 0},
          produce);
+  if (conclude)
+    conclude();
   b.setInsertionPointToStart(fork.elseBlock());
   if (trades)
     b.sync(SyncKind::TakeRegisters, shares.consumer);

@@ -40,9 +40,10 @@ private:
 /// The most that each of the other threads can hold.
 int64_t registersForTiles(const KernelBuilder &builder, llvm::ArrayRef<const ProducerRing *> rings);
 
-/// The producers run `produce` and end. All that is built afterwards is for the other threads, each
-/// of which holds about `heldRegisters` of tiles.
+/// The producers that are needed run `produce`, all run `conclude`, and they end. All that is built
+/// afterwards is for the other threads, each of which holds about `heldRegisters` of tiles.
 void forkProducers(KernelBuilder &builder, llvm::ArrayRef<const ProducerRing *> rings,
-                   int64_t cluster, int64_t heldRegisters, llvm::function_ref<void()> produce);
+                   int64_t cluster, int64_t heldRegisters, llvm::function_ref<void()> produce,
+                   llvm::function_ref<void()> conclude = nullptr);
 
 } // namespace hotshape

@@ -15,7 +15,7 @@ ProductEpilogue::ProductEpilogue(KernelBuilder &b, const MatrixUnit &unit, const
       boxStore_(BoxStore::create(b, unit)) {
   // The sums may take the place of the operands, but not that of the signals.
   if (b.chip.backend == Backend::Nvidia &&
-      (schedule_.splitK > 1 ? schedule_.cluster > 1 : goesThroughShared()))
+      (schedule_.splitK > 1 ? exchangesSums() : goesThroughShared()))
     b.reserveShared(sumsHeight(b.chip.sharedBytes) * sumsPitch() * bytesOf(sumType_));
 }
 
@@ -52,7 +52,7 @@ SmallVector<const Node *> ProductEpilogue::chooseEarlyLoads(int64_t &held, int64
 
 void ProductEpilogue::emit(Value sums, Scope scope, const SizeExpr &team) {
   if (schedule_.splitK > 1)
-    return schedule_.cluster > 1 ? finishInCluster(sums) : finishSplit(sums);
+    return exchangesSums() ? finishInCluster(sums) : finishSplit(sums);
   if (goesThroughShared())
     return finishThroughShared(sums);
   finish(scope, sums, team);
@@ -124,29 +124,46 @@ void ProductEpilogue::finishThroughShared(Value sums) {
   });
 }
 
+/// For one step through `height` rows.
+Layout ProductEpilogue::layoutOfRows(int64_t height) const {
+  int64_t width = std::gcd(divisibleWidth(b_, problem_.n, schedule_.vector), columns_);
+  int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 || isSplit() ? 16 : 32;
+  int64_t rows =
+      std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, height);
+  return copyLayout(1, columns_, rows, width, b_.threads());
+}
+
 /// For `height` rows from `first`, which `row` counts from. A rolled loop keeps the code small,
 /// however long the epilogue.
 void ProductEpilogue::finishByRows(
     const SizeExpr &first, int64_t height,
     function_ref<Value(const Layout &, const SizeExpr &row)> readSums) {
-  int64_t width = std::gcd(divisibleWidth(b_, problem_.n, schedule_.vector), columns_);
-  int64_t elements = problem_.work() > 24 || schedule_.splitK > 1 || isSplit() ? 16 : 32;
-  int64_t rows =
-      std::clamp<int64_t>(elements * b_.threads() / columns_ / (width == 1 ? 2 : 1), 1, height);
-  Layout layout = copyLayout(1, columns_, rows, width, b_.threads());
-  rows = layout.extent(0);
+  Layout layout = layoutOfRows(height);
+  int64_t rows = layout.extent(0);
   b_.loop(divideUp(height, rows), "rows", [&](const SizeExpr &step) {
     Scope scope = scopeOf(layout, first + step * rows, height - step * rows);
     finish(scope, readSums(layout, step * rows + tileIndex(layout, 0)), 0);
   });
 }
 
+int64_t ProductEpilogue::rowsOfEachBlock() const {
+  int64_t used = b_.extentOf(problem_.m).asConstant().value_or(rows_);
+  return divideUp(std::clamp<int64_t>(used, 1, rows_), schedule_.splitK);
+}
+
+void ProductEpilogue::accompany() const {
+  if (!exchangesSums())
+    return;
+  int64_t height = rowsOfEachBlock();
+  b_.sync(tile::SyncKind::Barrier);
+  b_.loop(1 + divideUp(height, layoutOfRows(height).extent(0)), "exchange",
+          [&](const SizeExpr &) { b_.sync(tile::SyncKind::ClusterExchange, schedule_.splitK); });
+}
+
 /// Each block leaves its sums in its shared memory, and adds up some rows of all, in their order.
 void ProductEpilogue::finishInCluster(Value sums) {
   int64_t split = schedule_.splitK, pitch = sumsPitch();
-  int64_t used =
-      std::clamp<int64_t>(b_.extentOf(problem_.m).asConstant().value_or(rows_), 1, rows_);
-  int64_t height = divideUp(used, split);
+  int64_t height = rowsOfEachBlock();
   b_.reuseShared();
   Value buffer = b_.shared(sumType_, rows_ * pitch);
   b_.sync(tile::SyncKind::Barrier);

@@ -23,12 +23,17 @@ public:
   /// registers are added to `held`, up to `most`.
   llvm::SmallVector<const Node *> chooseEarlyLoads(int64_t &held, int64_t most) const;
   void emit(mlir::Value sums, Scope scope, const SizeExpr &team);
+  /// For all producers: goes through the barriers at which the whole cluster meets.
+  void accompany() const;
   /// Before the block ends.
   void drain() const;
 
 private:
   bool isSplit() const { return unit_.input() != problem_.factors[0]->type; }
+  bool exchangesSums() const { return schedule_.splitK > 1 && schedule_.cluster > 1; }
   bool goesThroughShared() const;
+  int64_t rowsOfEachBlock() const;
+  Layout layoutOfRows(int64_t height) const;
   int64_t sumsPitch() const;
   int64_t sumsHeight(int64_t room) const;
   Scope scopeOf(const Layout &layout, const SizeExpr &first, const SizeExpr &count);

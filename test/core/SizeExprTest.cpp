@@ -113,6 +113,15 @@ TEST(SizeProgram, GivesTheValuesOfItsExpressions) {
   }
 }
 
+TEST(SizeExpr, DividesAProductOfLongSums) {
+  SizeExpr count = 1;
+  for (const char *axis : {"a", "b", "c", "d"}) {
+    auto part = [&](int number) { return SizeExpr::symbol(axis + std::to_string(number)); };
+    count = count * (part(0) + part(1) + min(part(2) - part(3), 0) + min(part(4) - part(5), 0) + 1);
+  }
+  EXPECT_EQ(ceilDiv(count, 512).evaluate([](const std::string &) { return 3; }), 5);
+}
+
 TEST(SizeProgram, AnOverflowHarmsOnlyTheValuesThatDependOnIt) {
   SizeProgram::Builder builder(1);
   SizeProgram::Ref twice = builder.add(parse("2 * s0")),
