@@ -126,4 +126,4 @@ def resnet50_inputs(batch: int, side: int = 224, seed: int = 0) -> Arrays:
 
 
 if __name__ == "__main__":
-    print(minilm(), resnet50(), sep="\n")
+    print(minilm(), resnet50(), piper(), sep="\n")

@@ -126,6 +126,11 @@ Values Emitter::branch(Value condition, llvm::function_ref<Values(bool)> side) {
   check(first.size() == second.size(), "its branches differ in their number of outputs");
   llvm::SmallVector<mlir::Type> types;
   for (auto [one, other] : llvm::zip(first, second)) {
+    if (hs::TensorType a = hs::typeOf(one), b = hs::typeOf(other); a.getRank() != b.getRank()) {
+      discard(draft);
+      throw RanksDiffer("a rank cannot depend on data, but its branches give " + a.str() + " and " +
+                        b.str());
+    }
     checkSameKind(one, other, "its branches' outputs");
     Sizes shape = hs::typeOf(one).getShape().vec();
     for (auto [size, otherSize] : llvm::zip(shape, hs::typeOf(other).getShape()))

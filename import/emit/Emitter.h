@@ -22,6 +22,12 @@ public:
   using Error::Error;
 };
 
+/// The two branches of an `If` give tensors of different ranks.
+class RanksDiffer : public Error {
+public:
+  using Error::Error;
+};
+
 inline void check(bool holds, const llvm::Twine &fault) {
   if (!holds)
     throw Error(fault.str());

@@ -43,7 +43,17 @@ Values convertIf(const Call &call) {
     return expandBranch(call, knownInt(condition, "condition") != 0);
   if (!call.emitter().canWait())
     return runBothBranches(call);
-  return call.emitter().branch(condition, [&](bool side) { return expandBranch(call, side); });
+  try {
+    return call.emitter().branch(condition, [&](bool side) { return expandBranch(call, side); });
+  } catch (const RanksDiffer &) {
+    // PyTorch writes this for a squeeze of a dynamic axis, which is meant to have size 1.
+    std::optional<Sizes> truth = sizesOf(condition);
+    if (!truth)
+      throw;
+    call.emitter().require({truth->front(), SizeCondition::Relation::Equal, 1},
+                           "its branches differ in rank, so its condition must hold");
+    return expandBranch(call, true);
+  }
 }
 
 /// The values that a body carries from step to step, and those that it gives at each.

@@ -264,3 +264,25 @@ def test_roi_align_takes_as_many_samples_as_each_box_needs(runner, target, mappi
         inputs = {"x": floats(2, 3, 9, 11), "boxes": boxes[:count]}
         inputs["images"] = ints(1, 0, 1, 0)[:count]
         check_against_onnxruntime(runner, model, inputs, target)
+
+
+SQUEEZE = """(float[b, n] x) => (y) {{
+    shape = Shape<end = 1>(x)
+    lone = Equal({compared}, one)
+    y = If(lone) <then_branch = yes() => (a) {{ a = Squeeze(x, front) }},
+                  else_branch = no() => (b) {{ b = Identity(x) }}>
+}}"""
+
+
+def test_a_squeeze_of_a_dynamic_axis_takes_it_to_be_1(runner):
+    model = parse(SQUEEZE.format(compared="shape"), one=ints(1), front=ints(0))
+    assert runner.run(model, {"x": floats(1, 3)})[0].shape == (3,)
+    with pytest.raises(CallError, match="'b'"):
+        runner.run(model, {"x": floats(2, 3)})
+    assert runner.run(model, {"x": floats(2, 3)}, ranges={"b": (2, 8)})[0].shape == (2, 3)
+
+
+def test_a_rank_that_data_decides_is_refused(runner):
+    model = parse(SQUEEZE.format(compared="x"), one=np.float32(1), front=ints(0))
+    with pytest.raises(RefusedError, match="a rank cannot depend on data"):
+        runner.text(model)
