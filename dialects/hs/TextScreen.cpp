@@ -101,6 +101,9 @@ private:
 
   void visitToken() {
     grow(token_.size());
+    isInResources_ |= previous_ == "-" && token_.starts_with("#");
+    if (isInResources_ && token_.starts_with("\"0x"))
+      checkAlignment();
     if (size_t kind = kOpeners.find(token_.front()); kind != StringRef::npos) {
       bool isAffine = top().isAffine || previous_ == "affine_map" || previous_ == "affine_set";
       bool isDialect = top().isDialect || (token_ == "<" && isDialectName(previous_));
@@ -118,6 +121,16 @@ private:
     } else {
       visitWord();
     }
+  }
+
+  /// A resource starts with its alignment, and MLIR aborts if it cannot allocate with that.
+  void checkAlignment() const {
+    constexpr uint32_t kMaxAlignment = 1 << 16;
+    uint32_t bytes = 0;
+    if (token_.substr(3, 8).getAsInteger(16, bytes))
+      return;
+    if (uint32_t alignment = llvm::byteswap(bytes); alignment == 0 || alignment > kMaxAlignment)
+      fail("a resource's alignment must be from 1 to " + llvm::Twine(kMaxAlignment));
   }
 
   /// `<` and `>` also compare, and then have no partner.
@@ -165,6 +178,7 @@ private:
   llvm::StringMap<Alias> aliases_;
   Alias *defining_ = nullptr;
   int64_t ops_ = 0;
+  bool isInResources_ = false;
 };
 
 } // namespace

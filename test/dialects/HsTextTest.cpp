@@ -65,6 +65,9 @@ TEST(HsText, ErrorsHaveTheirPlace) {
   expectRefusal("\n  hs.nonsense", "model.mlir:2:3: custom op 'hs.nonsense' is unknown");
   expectRefusal("", "no function @main");
   expectRefusal("ML\xEFR", "bytecode");
+  for (std::string alignment : {"00000000", "00000080"})
+    expectRefusal("{-# dialect_resources: {builtin: {w: \"0x" + alignment + "00\"}} #-}",
+                  "alignment must be");
   expectRefusal("func.func private @main()", "@main at model.mlir:1:1 needs a body");
   expectRefusal("func.func @main(%x: f32) { return }",
                 "the input 'input0', which is no !hs.tensor");
