@@ -232,14 +232,15 @@ Schedule chooseSplitContraction(const ScheduleRequest &request) {
   Contest contest(request);
   int units = request.chip.computeUnits;
   for (auto [rows, columns, step, finish] :
-       {std::tuple(64, 64, 0.7, 1.0), {64, 128, 0.85, 1.5}, {128, 128, 1.25, 4.0}}) {
-    Schedule schedule = startSchedule(instruction, rows, columns, 32, rows < columns ? 3 : 4);
+       {std::tuple(64, 64, 0.7, 1.0), {64, 128, 0.9, 2.0}, {128, 128, 1.25, 4.0}}) {
+    // With fewer stages, wide blocks could pile up on some units and leave others idle.
+    Schedule schedule = startSchedule(instruction, rows, columns, 32, 4);
     schedule.producers = 2 * rows;
     int64_t tiles = countTiles(request, rows, columns);
     for (int count : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64}) {
       if (count > 1 && tiles * count > 4 * units)
         break;
-      split(schedule, count, request, /*sharesUnits=*/rows == 64);
+      split(schedule, count, request, /*sharesUnits=*/columns == 64);
       schedule.blocks =
           rows == 128 && count == 1 && tiles > units && request.n.alignment >= 2 ? units : 0;
       // Two of the smallest blocks share a unit, and each waits for memory while the other works.
