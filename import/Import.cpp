@@ -60,7 +60,7 @@ public:
       Scope scope(conversion);
       bindInputs(scope, function);
       std::optional<Values> results = scope.convert(outputs_);
-      if (takeValues(conversion.neededValues))
+      if (takeValues(conversion.neededValues) || addRandomSeed(emitter))
         continue;
       // What stops it may be a size that would be fixed if an input's value were given.
       if (!results && emitter.hasReadInputs && !conversion.hasUnknownOps) {
@@ -123,17 +123,31 @@ private:
     for (auto [port, argument] : llvm::zip(ports_, function.getArguments())) {
       emitter.enterNode("input", port.name);
       argument.setLoc(emitter.location());
-      if (options_.values.contains(port.name))
+      if (options_.values.contains(port.name) && port.name != seedName_)
         emitter.offeredInputs.insert(argument.getArgNumber());
       Sizes shape = port.shape;
       for (SizeExpr &size : shape)
         size = emitter.simplify(size);
-      scope.bind(port.name, conform(Value(emitter, argument), shape));
+      if (port.name == seedName_)
+        emitter.randomSeed = argument;
+      else
+        scope.bind(port.name, conform(Value(emitter, argument), shape));
     }
     for (const auto &[name, value] : taken_) {
       emitter.enterNode("input", name);
       scope.bind(name, emitter.literal(value));
     }
+  }
+
+  /// A program keeps no state, so the caller says which numbers to draw. Says whether it added one.
+  bool addRandomSeed(const Emitter &emitter) {
+    if (emitter.randomStreams == 0 || seedName_)
+      return false;
+    seedName_ = "random_seed";
+    while (llvm::is_contained(llvm::map_range(ports_, std::mem_fn(&Port::name)), *seedName_))
+      *seedName_ += "_";
+    ports_.push_back({*seedName_, ElementType::I64});
+    return true;
   }
 
   /// Turns the needed inputs into constants, and says whether there was a value for any.
@@ -196,6 +210,7 @@ private:
   std::map<std::string, Tensor> taken_;
   SizeFacts facts_;
   bool readsInputs_ = true;
+  std::optional<std::string> seedName_;
 };
 
 mlir::OwningOpRef<mlir::ModuleOp> importModel(mlir::MLIRContext &context, const Bytes &bytes,

@@ -145,7 +145,9 @@ public:
   std::set<unsigned> offeredInputs;
   /// Whether others that decide a shape or a branch are read at call time, and whether one was.
   bool readsInputs = true, hasReadInputs = false;
-  /// Tells the nodes that draw random numbers apart.
+  /// The input that random numbers follow from, once the importer knows that one is needed.
+  mlir::Value randomSeed;
+  /// Counts the nodes that draw them, and tells them apart.
   int64_t randomStreams = 0;
 
 private:

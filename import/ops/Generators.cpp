@@ -88,7 +88,7 @@ Value convertOneHot(const Call &call) {
   return where(isHot, pick(values, 0, 1), pick(values, 0, 0));
 }
 
-/// SplitMix64 of each element's position, in a stream of the node's own.
+/// SplitMix64 of each element's position, in a stream that the node and the call's seed choose.
 Value drawBits(const Call &call, const Sizes &shape) {
   Emitter &emitter = call.emitter();
   check(!emitter.isInLoop(), "inside a loop it would draw the same numbers at every step");
@@ -100,14 +100,17 @@ Value drawBits(const Call &call, const Sizes &shape) {
   uint64_t stream = ++emitter.randomStreams;
   if (call.has("seed"))
     stream += uint64_t{std::bit_cast<uint32_t>(static_cast<float>(call.number("seed")))} << 20;
-  Value x =
-      cast(emitter.iota(product(shape)), ElementType::U64) + word(stream * 0xd1342543de82ef95);
-  x = x * word(0x9e3779b97f4a7c15);
   auto fold = [](Value y, int shift) {
     return apply(Kind::Xor, {y, apply(Kind::ShiftRight, {y, shift})});
   };
-  x = fold(fold(x, 30) * word(0xbf58476d1ce4e5b9), 27) * word(0x94d049bb133111eb);
-  return reshape(fold(x, 31), shape);
+  auto mix = [&](Value x) {
+    x = fold(x * word(0x9e3779b97f4a7c15), 30) * word(0xbf58476d1ce4e5b9);
+    return fold(fold(x, 27) * word(0x94d049bb133111eb), 31);
+  };
+  Value start = word(stream * 0xd1342543de82ef95);
+  if (emitter.randomSeed)
+    start = mix(start + cast(Value(emitter, emitter.randomSeed), ElementType::U64));
+  return reshape(mix(cast(emitter.iota(product(shape)), ElementType::U64) + start), shape);
 }
 
 /// 23 of the bits, from `lowest` on, as an f32 strictly between 0 and 1.

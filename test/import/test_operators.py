@@ -191,7 +191,7 @@ def test_random_transposed_convolutions(runner):
         check_against_onnxruntime(runner, model, inputs)
 
 
-def test_random_numbers_have_their_distribution_and_a_stream_for_each_node(runner, target):
+def test_random_numbers_have_their_distribution_and_a_stream_for_each_node_and_seed(runner, target):
     model = parse(
         """(float[n] x) => (a, b, c) {
             a = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
@@ -199,10 +199,11 @@ def test_random_numbers_have_their_distribution_and_a_stream_for_each_node(runne
             c = RandomUniform<low = -1.0, high = 3.0, shape = [40000], seed = 7.0>()
         }"""
     )
-    a, b, c = runner.run(model, {"x": floats(40000)}, target)
+    a, b, c = runner.run(model, {"x": floats(40000), "random_seed": np.array(0)}, target)
+    again = runner.run(model, {"x": floats(40000), "random_seed": np.array(1)}, target)[0]
     np.testing.assert_allclose(np.quantile(a, [0.0228, 0.5, 0.8413]), [-1, 3, 5], atol=0.1)
     np.testing.assert_allclose(np.quantile(c, [0, 0.25, 0.5, 1]), [-1, 0, 1, 3], atol=0.04)
-    assert np.abs(np.corrcoef([a, b, c, np.roll(a, 1)]) - np.eye(4)).max() < 0.02
+    assert np.abs(np.corrcoef([a, b, c, np.roll(a, 1), again]) - np.eye(5)).max() < 0.02
 
 
 def test_determinants_pivot_and_may_be_zero(runner, target):
