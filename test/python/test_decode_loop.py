@@ -17,6 +17,9 @@ PUBLISHED = (
     list(Path(folder).glob("gpt2.onnx")) if (folder := os.getenv("HOTSHAPE_TEST_MODELS")) else []
 )
 STEPS = 150
+# "The capital of France is". After nonsense, GPT-2 reaches steps at which even ONNX Runtime is not
+# within the tolerance of an f64 run.
+PROMPT = [464, 3139, 286, 4881, 318]
 
 ONE_LAYER = """
     <ir_version: 10, opset_import: ["": 23]>
@@ -65,7 +68,8 @@ class Shadowed:
 
 def decode(examples, model, file, steps):
     generate = runpy.run_path(examples / "decode_loop.py")["generate"]
-    return list(itertools.islice(generate(Shadowed(model, file), [40, 7, 11]), steps))
+    prompt = [token % int(model.outputs[0].shape[2]) for token in PROMPT]
+    return list(itertools.islice(generate(Shadowed(model, file), prompt), steps))
 
 
 @pytest.mark.parametrize("target", TARGETS)
