@@ -22,6 +22,16 @@ struct nlohmann::adl_serializer<hotshape::Plan::Kernel> {
     kernel = {in.at(0), in.at(1), hotshape::ProblemShape::parse(in.at(2).get<std::string>())};
   }
 };
+
+template <>
+struct nlohmann::adl_serializer<hotshape::ElementType> {
+  static void to_json(json &out, hotshape::ElementType type) { out = static_cast<int>(type); }
+  static void from_json(const json &in, hotshape::ElementType &type) {
+    if (in.get<uint64_t>() > static_cast<uint64_t>(hotshape::ElementType::F64))
+      throw hotshape::Error("malformed contents: an element type is unknown");
+    type = static_cast<hotshape::ElementType>(in.get<uint64_t>());
+  }
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace hotshape {
