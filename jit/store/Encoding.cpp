@@ -3,6 +3,7 @@
 
 #include "core/Json.h"
 #include "jit/store/BuildId.h"
+#include "jit/store/Document.h"
 
 using nlohmann::json;
 
@@ -69,8 +70,10 @@ std::string pack(const json &value) {
 
 template <typename Read>
 auto unpack(std::string_view bytes, Read read) {
+  // Each of a program's 200 levels takes five here.
+  constexpr int kDeepest = 1'100;
   try {
-    return read(json::from_msgpack(bytes));
+    return read(readMessagePack(bytes, kDeepest));
   } catch (const json::exception &error) {
     throw Error(std::string("malformed contents: ") + error.what());
   }

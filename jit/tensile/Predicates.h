@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hotshape/tensile.h"
-#include "jit/tuning/Document.h"
+#include "jit/store/Document.h"
 
 namespace hotshape::tensile {
 

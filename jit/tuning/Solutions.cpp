@@ -4,7 +4,7 @@
 #include "hotshape/tensile.h"
 #include "jit/gemm/GemmPlan.h"
 #include "jit/program/Files.h"
-#include "jit/tuning/Document.h"
+#include "jit/store/Document.h"
 
 #include "llvm/ADT/ScopeExit.h"
 

@@ -16,5 +16,11 @@ TEST(Encoding, AnUnknownElementTypeIsRefused) {
               testing::ThrowsMessage<Error>(testing::HasSubstr("element type")));
 }
 
+TEST(Encoding, DeepNestingIsRefused) {
+  std::string listsInLists(1'000'000, '\x91');
+  EXPECT_THAT([&] { decodeManifest(listsInLists); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("nests deeper")));
+}
+
 } // namespace
 } // namespace hotshape

@@ -8,8 +8,10 @@ namespace hotshape {
 
 using Document = nlohmann::json;
 
+constexpr int kDeepestDocument = 200;
+
 Document readJson(std::string_view text);
-Document readMessagePack(std::string_view bytes);
+Document readMessagePack(std::string_view bytes, int deepest = kDeepestDocument);
 /// Aliases are expanded, as long as the tree stays in proportion to the text.
 Document readYaml(std::string_view text);
 

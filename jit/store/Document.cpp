@@ -1,4 +1,4 @@
-#include "jit/tuning/Document.h"
+#include "jit/store/Document.h"
 
 #include "hotshape/error.h"
 #include "jit/gemm/Fields.h"
@@ -12,16 +12,16 @@ namespace {
 
 namespace yaml = llvm::yaml;
 
-constexpr int kDeepest = 200;
-
-void checkDepth(int depth) {
-  if (depth > kDeepest)
-    throw Error("it nests deeper than the limit of " + std::to_string(kDeepest) + " levels");
+void checkDepth(int depth, int deepest = kDeepestDocument) {
+  if (depth > deepest)
+    throw Error("it nests deeper than the limit of " + std::to_string(deepest) + " levels");
 }
 
 /// Goes first, since the library would build a tree of any depth by recursion.
 class DepthScreen : public Document::json_sax_t {
 public:
+  explicit DepthScreen(int deepest) : deepest_(deepest) {}
+
   bool null() override { return true; }
   bool boolean(bool) override { return true; }
   bool number_integer(number_integer_t) override { return true; }
@@ -40,11 +40,11 @@ public:
 
 private:
   bool step(int change) {
-    checkDepth(depth_ += change);
+    checkDepth(depth_ += change, deepest_);
     return true;
   }
 
-  int depth_ = 0;
+  int deepest_, depth_ = 0;
 };
 
 Document typePlainScalar(llvm::StringRef text) {
@@ -181,13 +181,13 @@ int64_t toInteger(const Document &value, const std::string &key, int64_t least, 
 } // namespace
 
 Document readJson(std::string_view text) {
-  DepthScreen screen;
+  DepthScreen screen(kDeepestDocument);
   Document::sax_parse(text, &screen);
   return Document::parse(text);
 }
 
-Document readMessagePack(std::string_view bytes) {
-  DepthScreen screen;
+Document readMessagePack(std::string_view bytes, int deepest) {
+  DepthScreen screen(deepest);
   Document::sax_parse(bytes, &screen, Document::input_format_t::msgpack);
   return Document::from_msgpack(bytes);
 }
