@@ -63,12 +63,14 @@ Bundle::Code Bundle::decode(const BundleManifest::Target &target) const {
   std::map<size_t, std::shared_ptr<const std::string>> objects;
   std::map<size_t, std::shared_ptr<KernelJob>> jobs;
   for (const BundleManifest::Kernel &kernel : target.kernels) {
+    if (kernel.kernel >= code.compiled.plan->kernels.size())
+      throw Error(name_ + " is damaged: it has code for a kernel that its plan lacks");
     std::shared_ptr<const std::string> &object = objects[kernel.code];
     if (!object)
       object = std::make_shared<const std::string>(section(kernel.code).bytes);
     std::shared_ptr<KernelJob> &job = jobs[kernel.image];
     if (!job) {
-      size_t symbols = code.compiled.plan->kernels.at(kernel.kernel).problem.symbolCount;
+      size_t symbols = code.compiled.plan->kernels[kernel.kernel].problem.symbolCount;
       job =
           std::make_shared<KernelJob>(kernel.kernel, KernelVariant::parse(kernel.variant, symbols));
       job->image = decodeImage(section(kernel.image).bytes, object);
