@@ -63,7 +63,7 @@ Bundle::Code Bundle::decode(const BundleManifest::Target &target) const {
   std::map<size_t, std::shared_ptr<const std::string>> objects;
   std::map<size_t, std::shared_ptr<KernelJob>> jobs;
   for (const BundleManifest::Kernel &kernel : target.kernels) {
-    if (kernel.kernel >= code.compiled.plan->kernels.size())
+    if (kernel.kernel < 0 || kernel.kernel >= std::ssize(code.compiled.plan->kernels))
       throw Error(name_ + " is damaged: it has code for a kernel that its plan lacks");
     std::shared_ptr<const std::string> &object = objects[kernel.code];
     if (!object)
