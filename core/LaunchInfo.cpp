@@ -4,12 +4,16 @@
 
 #include <bit>
 
+template <>
+struct nlohmann::adl_serializer<hotshape::KernelArgument::Kind>
+    : hotshape::EnumUpTo<hotshape::KernelArgument::Kind::TensorMap> {};
+
 namespace hotshape {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorMap, type, offset, sizes, strides, box, swizzleBytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelArgument, kind, buffer, value, map)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaunchInfo, blocks, threads, sharedBytes, arguments, cycles,
-                                   launchesEarly)
+                                   launchesEarly, reusableInput)
 
 uint64_t reciprocalOf(int64_t divisor) {
   auto value = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, int64_t{1} << 31));

@@ -66,6 +66,8 @@ struct LaunchInfo {
   SizeExpr cycles;
   /// Whether it waits for the previous kernel by itself (programmatic dependent launch).
   bool launchesEarly = false;
+  /// The number of a buffer whose memory its only result may take, or -1.
+  int reusableInput = -1;
 
   static LaunchInfo parse(std::string_view text);
   std::string str() const;

@@ -40,6 +40,13 @@ std::string formatShape(std::span<const SizeExpr> shape) {
   return text + "]";
 }
 
+std::string withSizes(const std::string &message, const SizeValues &sizes) {
+  std::string list;
+  for (const auto &[name, size] : sizes)
+    list += (list.empty() ? "" : ", ") + name + " = " + std::to_string(size);
+  return list.empty() ? message : message + " (with " + list + ")";
+}
+
 Shape evaluateShape(std::span<const SizeExpr> shape, const SizeValues &sizes) {
   Shape values;
   values.reserve(shape.size());

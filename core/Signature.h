@@ -12,6 +12,9 @@ std::string formatShape(std::span<const SizeExpr> shape);
 /// Throws if a size comes out negative.
 Shape evaluateShape(std::span<const SizeExpr> shape, const SizeValues &sizes);
 
+/// "message (with batch = 2, length = 7)", or the message alone if there are no sizes.
+std::string withSizes(const std::string &message, const SizeValues &sizes);
+
 struct Dimension {
   std::string name;
   SizeRange range;

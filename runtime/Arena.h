@@ -2,6 +2,7 @@
 
 #include "core/Numbers.h"
 
+#include <span>
 #include <vector>
 
 namespace hotshape {
@@ -31,5 +32,16 @@ private:
   std::vector<Gap> gaps_;
   int64_t end_ = 0;
 };
+
+/// Memory that is in use from one step to another, both included.
+struct Lifetime {
+  int64_t bytes;
+  uint32_t firstStep, lastStep;
+  int64_t offset = 0;
+};
+
+/// Sets the offsets so that nothing overlaps while it is in use, and returns the bytes that all
+/// take together. `lifetimes` are in the order of their first steps.
+int64_t placeInArena(std::span<Lifetime> lifetimes);
 
 } // namespace hotshape

@@ -32,7 +32,20 @@ public:
       addKernel(problems[index], code[index]);
   }
 
-  Arena &arena() { return arena_; }
+  /// Memory of the arena for the current step. Returns its number.
+  uint32_t take(int64_t bytes) {
+    lifetimes_.push_back({bytes, step_, step_});
+    return lifetimes_.size() - 1;
+  }
+  int64_t bytesOf(uint32_t memory) const { return lifetimes_[memory].bytes; }
+  /// Keeps the memory up to and including the current step.
+  void keep(uint32_t memory) { lifetimes_[memory].lastStep = step_; }
+
+  /// For the argument that is being added. `finish` adds where the memory lies.
+  Slot slotIn(uint32_t memory) {
+    arenaSlots_.emplace_back(binding_->slots.size(), memory);
+    return {Slot::kArena};
+  }
 
   void reserve(std::span<const UnrolledPlan::Step> steps) {
     size_t slots = 0;
@@ -40,6 +53,8 @@ public:
       slots += binding_->kernels[step.problem].code->flat.arguments.size();
     binding_->launches.reserve(steps.size());
     binding_->slots.reserve(slots);
+    arenaSlots_.reserve(slots);
+    lifetimes_.reserve(steps.size());
   }
 
   /// `placeOf` takes the number of one of the launch's buffers.
@@ -66,14 +81,14 @@ public:
     }
     for (const std::string &failure : failures)
       binding_->failures.push_back(&failure);
-    for (auto [offset, bytes] : scratch_)
-      arena_.giveBack(offset, bytes);
-    scratch_.clear();
     counters_ = 0;
+    ++step_;
   }
 
   std::shared_ptr<Binding> finish() {
-    binding_->arenaBytes = arena_.bytes();
+    binding_->arenaBytes = placeInArena(lifetimes_);
+    for (auto [slot, memory] : arenaSlots_)
+      binding_->slots[slot].offset += lifetimes_[memory].offset;
     return std::move(binding_);
   }
 
@@ -110,8 +125,7 @@ private:
   Slot makeSlot(KernelArgument::Kind kind, int64_t value) {
     switch (kind) {
     case KernelArgument::Kind::Scratch:
-      scratch_.emplace_back(arena_.take(value), value);
-      return {Slot::kArena, static_cast<uint64_t>(scratch_.back().first)};
+      return slotIn(take(value));
     case KernelArgument::Kind::Counters: {
       Slot slot{Slot::kCounters, counters_ * sizeof(uint32_t)};
       counters_ = checkedAdd(counters_, value);
@@ -130,39 +144,73 @@ private:
   }
 
   std::shared_ptr<Binding> binding_ = std::make_shared<Binding>();
-  Arena arena_;
+  std::vector<Lifetime> lifetimes_;
+  /// Slots, each with the number of its memory.
+  std::vector<std::pair<uint32_t, uint32_t>> arenaSlots_;
+  uint32_t step_ = 0;
   SizeProgram::Values results_;
   /// The value of each argument of each kernel, and where each kernel's values start.
   std::vector<int64_t> values_;
   std::vector<size_t> firstValues_;
   /// What the launch that is being added has taken.
-  std::vector<std::pair<int64_t, int64_t>> scratch_;
   int64_t counters_ = 0;
 };
 
-struct Temporary {
-  static constexpr int64_t kAbsent = -1;
-  int64_t offset = kAbsent, bytes = 0;
-  const UnrolledPlan::Step *lastUse = nullptr;
-};
-
-Slot placeBuffer(const FlatPlan &plan, int number, std::span<const Temporary> temporaries,
-                 std::span<const uint64_t> weights) {
-  const FlatPlan::Buffer &buffer = plan.buffers()[number];
-  switch (buffer.kind) {
-  case Plan::Buffer::Kind::Input:
-  case Plan::Buffer::Kind::Output:
-    return {Slot::kFirstPort + buffer.port};
-  case Plan::Buffer::Kind::Temporary:
-    return {Slot::kArena, static_cast<uint64_t>(temporaries[number].offset)};
-  default:
-    return {Slot::kZero, weights[number]};
+/// Gives each temporary of a plan its memory, step by step.
+class Temporaries {
+public:
+  Temporaries(const FlatPlan &plan, const UnrolledPlan &unrolled, Binder &binder)
+      : plan_(plan), unrolled_(unrolled), binder_(binder), all_(plan.buffers().size()) {
+    for (const UnrolledPlan::Step &step : unrolled.steps)
+      for (auto [buffer, offset] : unrolled.placesOf(step))
+        if (plan.buffers()[buffer].kind == Plan::Buffer::Kind::Temporary)
+          all_[buffer].lastUse = &step;
   }
-}
+
+  void useIn(const UnrolledPlan::Step &step, int reusableInput) {
+    if (reusableInput >= 0)
+      reuse(step, reusableInput);
+    for (auto [buffer, offset] : unrolled_.placesOf(step)) {
+      Temporary &own = all_[buffer];
+      if (own.memory != kNone)
+        binder_.keep(own.memory);
+      else if (own.lastUse)
+        own.memory = binder_.take(plan_.bytesOf(buffer, unrolled_));
+    }
+  }
+
+  uint32_t memoryOf(int buffer) const { return all_[buffer].memory; }
+
+private:
+  static constexpr uint32_t kNone = -1;
+  struct Temporary {
+    uint32_t memory = kNone;
+    /// Null for another kind of buffer.
+    const UnrolledPlan::Step *lastUse = nullptr;
+  };
+
+  /// Gives the step's result the memory of its `input`, if nothing else is going to read that.
+  void reuse(const UnrolledPlan::Step &step, int input) {
+    std::span<const UnrolledPlan::Place> places = unrolled_.placesOf(step);
+    UnrolledPlan::Place from = places[input], to = places.back();
+    Temporary &old = all_[from.buffer], &result = all_[to.buffer];
+    if (old.lastUse == &step && old.memory != kNone && result.lastUse && result.memory == kNone &&
+        from.offset == to.offset &&
+        binder_.bytesOf(old.memory) == plan_.bytesOf(to.buffer, unrolled_) &&
+        std::ranges::count(places, from.buffer, &UnrolledPlan::Place::buffer) == 1)
+      result.memory = old.memory;
+  }
+
+  const FlatPlan &plan_;
+  const UnrolledPlan &unrolled_;
+  Binder &binder_;
+  std::vector<Temporary> all_;
+};
 
 } // namespace
 
-FlatLaunchInfo::FlatLaunchInfo(const LaunchInfo &info, size_t symbolCount) {
+FlatLaunchInfo::FlatLaunchInfo(const LaunchInfo &info, size_t symbolCount)
+    : reusableInput(info.reusableInput) {
   SizeProgram::Builder builder(symbolCount);
   blocks = builder.add(info.blocks);
   cycles = builder.add(info.cycles);
@@ -195,30 +243,28 @@ std::shared_ptr<Binding> bindPlan(const FlatPlan &plan, const UnrolledPlan &unro
                                   std::span<const uint64_t> weights) {
   Binder binder(plan.source(), unrolled.problems, code);
   binder.reserve(unrolled.steps);
-  std::vector<Temporary> temporaries(plan.buffers().size());
-  for (const UnrolledPlan::Step &step : unrolled.steps)
-    for (auto [buffer, offset] : unrolled.placesOf(step))
-      if (plan.buffers()[buffer].kind == Plan::Buffer::Kind::Temporary)
-        temporaries[buffer].lastUse = &step;
-
+  Temporaries temporaries(plan, unrolled, binder);
+  auto slotOf = [&](int number) -> Slot {
+    const FlatPlan::Buffer &buffer = plan.buffers()[number];
+    switch (buffer.kind) {
+    case Plan::Buffer::Kind::Input:
+    case Plan::Buffer::Kind::Output:
+      return {Slot::kFirstPort + buffer.port};
+    case Plan::Buffer::Kind::Temporary:
+      return binder.slotIn(temporaries.memoryOf(number));
+    default:
+      return {Slot::kZero, weights[number]};
+    }
+  };
   for (const UnrolledPlan::Step &step : unrolled.steps) {
     std::span<const UnrolledPlan::Place> places = unrolled.placesOf(step);
-    for (auto [buffer, offset] : places)
-      if (Temporary &own = temporaries[buffer]; own.lastUse && own.offset == Temporary::kAbsent) {
-        own.bytes = plan.bytesOf(buffer, unrolled);
-        own.offset = binder.arena().take(own.bytes);
-      }
+    temporaries.useIn(step, code[step.problem]->flat.reusableInput);
     auto failures = step.failures ? std::span(*step.failures) : std::span<const std::string>();
     binder.addLaunch(step.problem, failures, [&](int position) {
-      Slot slot = placeBuffer(plan, places[position].buffer, temporaries, weights);
+      Slot slot = slotOf(places[position].buffer);
       slot.offset += places[position].offset;
       return slot;
     });
-    for (auto [buffer, offset] : places)
-      if (Temporary &own = temporaries[buffer]; own.lastUse == &step) {
-        binder.arena().giveBack(own.offset, own.bytes);
-        own.lastUse = nullptr;
-      }
   }
   return binder.finish();
 }

@@ -29,6 +29,7 @@ struct FlatLaunchInfo {
   /// For each tensor map, its sizes and then its strides in bytes.
   std::vector<SizeProgram::Ref> mapExtents;
   size_t mapCount = 0;
+  int reusableInput;
 };
 
 /// Code that a processor can launch.

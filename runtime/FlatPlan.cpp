@@ -15,18 +15,6 @@ std::vector<std::string> dimensionNames(const Signature &signature) {
   return names;
 }
 
-void forEachStep(std::span<const Plan::Step> steps,
-                 const std::function<void(const Plan::Step &)> &visit) {
-  for (const Plan::Step &step : steps) {
-    visit(step);
-    if (const auto *repeat = std::get_if<Plan::Repeat>(&step))
-      forEachStep(repeat->steps, visit);
-    else if (const auto *select = std::get_if<Plan::Select>(&step))
-      for (const Plan::Select::Case &option : select->cases)
-        forEachStep(option.steps, visit);
-  }
-}
-
 } // namespace
 
 class FlatPlan::Flattener {
@@ -192,10 +180,7 @@ private:
   }
 
   [[noreturn]] void refuse(const std::string &message) const {
-    std::string sizes;
-    for (const auto &[name, size] : plan_.sizesOf(result_.dimensions))
-      sizes += (sizes.empty() ? "" : ", ") + name + " = " + std::to_string(size);
-    throw Error(sizes.empty() ? message : message + " (with " + sizes + ")");
+    throw Error(withSizes(message, plan_.sizesOf(result_.dimensions)));
   }
 
   const FlatPlan &plan_;
@@ -238,6 +223,18 @@ SizeValues FlatPlan::sizesOf(std::span<const int64_t> dimensions) const {
   for (size_t index = 0; index < dimensions.size(); ++index)
     sizes.emplace(source_->signature.dimensions[index].name, dimensions[index]);
   return sizes;
+}
+
+void forEachStep(std::span<const Plan::Step> steps,
+                 const std::function<void(const Plan::Step &)> &visit) {
+  for (const Plan::Step &step : steps) {
+    visit(step);
+    if (const auto *repeat = std::get_if<Plan::Repeat>(&step))
+      forEachStep(repeat->steps, visit);
+    else if (const auto *select = std::get_if<Plan::Select>(&step))
+      for (const Plan::Select::Case &option : select->cases)
+        forEachStep(option.steps, visit);
+  }
 }
 
 void forEachLaunch(std::span<const Plan::Step> steps,

@@ -131,7 +131,9 @@ private:
   std::vector<SizeProgram::Ref> problemSizes_;
 };
 
-/// Calls `visit` for each launch of `steps`, in every case of every selection.
+/// Calls `visit` for each step, also inside repeats and in every case of every selection.
+void forEachStep(std::span<const Plan::Step> steps,
+                 const std::function<void(const Plan::Step &)> &visit);
 void forEachLaunch(std::span<const Plan::Step> steps,
                    const std::function<void(const Plan::Launch &)> &visit);
 /// The buffers that launches and aliases name, with repeats.

@@ -10,6 +10,7 @@
 namespace hotshape::tile {
 
 constexpr llvm::StringLiteral kKernelAttr = "tile.kernel";
+constexpr llvm::StringLiteral kReusableAttr = "tile.reusable";
 
 // The symbols that every expression may use.
 constexpr const char *kRow = "i", *kColumn = "j";

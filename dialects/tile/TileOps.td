@@ -9,7 +9,8 @@ def Tile_Dialect : Dialect {
   let description = [{
     A kernel is a function on buffers with the attribute `tile.kernel`. A tile is a 2-D tensor whose
     encoding is a `#tile.layout`. It lives in the registers of the block's threads; on the CPU a
-    block has one thread. `arith` and `math` ops work on tiles, and `scf` carries them.
+    block has one thread. `arith` and `math` ops work on tiles, and `scf` carries them. An input
+    marked `tile.reusable` may be the same memory as the kernel's only result.
 
     Offsets and guards are size expressions, and a guard holds if it is not negative. Their symbols:
 

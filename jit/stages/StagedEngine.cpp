@@ -110,10 +110,10 @@ private:
   void perform(const Plan::Check &check) const {
     if (check.condition.holds(sizes_))
       return;
-    std::string values;
+    SizeValues involved;
     for (const std::string &name : (check.condition.lhs - check.condition.rhs).symbols())
-      values += (values.empty() ? "" : ", ") + name + " = " + std::to_string(sizes_.at(name));
-    throw Error(check.message + " (with " + values + ")");
+      involved.emplace(name, sizes_.at(name));
+    throw Error(withSizes(check.message, involved));
   }
 
   void perform(const Stages::If &branch) {

@@ -5,6 +5,7 @@
 #include "jit/program/Files.h"
 #include "jit/store/BuildId.h"
 #include "jit/store/ProgramSnapshot.h"
+#include "jit/store/Validation.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -52,9 +53,13 @@ std::optional<std::string> Bundle::findObstacle(const Chip &chip) const {
 
 std::vector<Bundle::Code> Bundle::codeFor(const Chip &chip) const {
   std::vector<Code> stages;
-  for (const BundleManifest::Target &target : manifest_.targets)
-    if (target.chip == chip.name)
-      stages.push_back(decode(target));
+  try {
+    for (const BundleManifest::Target &target : manifest_.targets)
+      if (target.chip == chip.name)
+        stages.push_back(decode(target));
+  } catch (const Error &error) {
+    throw Error(name_ + " is damaged: " + error.what());
+  }
   return stages;
 }
 
@@ -63,20 +68,19 @@ Bundle::Code Bundle::decode(const BundleManifest::Target &target) const {
   std::map<size_t, std::shared_ptr<const std::string>> objects;
   std::map<size_t, std::shared_ptr<KernelJob>> jobs;
   for (const BundleManifest::Kernel &kernel : target.kernels) {
-    if (kernel.kernel < 0 || kernel.kernel >= std::ssize(code.compiled.plan->kernels))
-      throw Error(name_ + " is damaged: it has code for a kernel that its plan lacks");
     std::shared_ptr<const std::string> &object = objects[kernel.code];
     if (!object)
       object = std::make_shared<const std::string>(section(kernel.code).bytes);
     std::shared_ptr<KernelJob> &job = jobs[kernel.image];
     if (!job) {
-      size_t symbols = code.compiled.plan->kernels[kernel.kernel].problem.symbolCount;
+      size_t symbols = kernelOf(*code.compiled.plan, kernel.kernel).problem.symbolCount;
       job =
           std::make_shared<KernelJob>(kernel.kernel, KernelVariant::parse(kernel.variant, symbols));
       job->image = decodeImage(section(kernel.image).bytes, object);
     }
     code.kernels.push_back({kernel.role, kernel.sizes, job});
   }
+  validateCode(code.compiled, code.kernels);
   return code;
 }
 

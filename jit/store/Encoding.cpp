@@ -4,6 +4,7 @@
 #include "core/Json.h"
 #include "jit/store/BuildId.h"
 #include "jit/store/Document.h"
+#include "jit/store/Validation.h"
 
 using nlohmann::json;
 
@@ -25,14 +26,14 @@ struct nlohmann::adl_serializer<hotshape::Plan::Kernel> {
 };
 
 template <>
-struct nlohmann::adl_serializer<hotshape::ElementType> {
-  static void to_json(json &out, hotshape::ElementType type) { out = static_cast<int>(type); }
-  static void from_json(const json &in, hotshape::ElementType &type) {
-    if (in.get<uint64_t>() > static_cast<uint64_t>(hotshape::ElementType::F64))
-      throw hotshape::Error("malformed contents: an element type is unknown");
-    type = static_cast<hotshape::ElementType>(in.get<uint64_t>());
-  }
-};
+struct nlohmann::adl_serializer<hotshape::Plan::Buffer::Kind>
+    : hotshape::EnumUpTo<hotshape::Plan::Buffer::Kind::Temporary> {};
+template <>
+struct nlohmann::adl_serializer<hotshape::SizeCondition::Relation>
+    : hotshape::EnumUpTo<hotshape::SizeCondition::Relation::AtMost> {};
+template <>
+struct nlohmann::adl_serializer<hotshape::KernelRole>
+    : hotshape::EnumUpTo<hotshape::KernelRole::Specialised> {};
 // NOLINTEND(readability-identifier-naming)
 
 namespace hotshape {
@@ -116,6 +117,7 @@ CompiledPlan decodePlan(std::string_view bytes, std::span<const Blob> blobs) {
     root.at("copies").get_to(compiled.copyKernels);
     for (const json &entry : root.at("constants"))
       compiled.constants.push_back(decodeConstant(entry, blobs));
+    validatePlan(compiled);
     return compiled;
   });
 }

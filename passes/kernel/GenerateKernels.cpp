@@ -43,6 +43,9 @@ OwningOpRef<func::FuncOp> generate(func::FuncOp kernel, const Chip &chip, String
   OwningOpRef<func::FuncOp> function = func::FuncOp::create(
       kernel.getLoc(), kernel.getName(), FunctionType::get(context, buffers, {}));
   function->addEntryBlock();
+  // A GPU's code counts on its buffers being apart.
+  if (std::optional<int> input = findReusableInput(problem); input && !chip.isGpu())
+    function->setArgAttr(*input, tile::kReusableAttr, UnitAttr::get(context));
   KernelBuilder builder(*function, problem, chip, variant);
   emitSkeleton(builder);
   builder.setInsertionPointToEnd(&function->front());

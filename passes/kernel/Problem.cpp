@@ -382,6 +382,30 @@ bool canSkipZeros(const Problem &problem) {
          llvm::none_of(a->guards, [&](const SizeExpr &x) { return x.dependsOn(run.name); });
 }
 
+std::optional<int> findReusableInput(const Problem &problem) {
+  if ((problem.skeleton != Skeleton::Map && problem.skeleton != Skeleton::Contract) ||
+      problem.stores.size() != 1)
+    return std::nullopt;
+  const Store &store = problem.stores.front();
+  const Problem::Buffer &result = problem.buffers[store.buffer];
+  std::map<int, bool> isReusable;
+  problem.walk(store.value, [&](const Node *node) {
+    if (node->kind == Kind::Load)
+      isReusable.try_emplace(node->buffer, true).first->second &=
+          node->offset == store.offset && node->guards.empty() &&
+          problem.buffers[node->buffer].type == result.type;
+  });
+  for (const Node *factor : problem.factors)
+    problem.walk(factor, [&](const Node *node) {
+      if (node->kind == Kind::Load)
+        isReusable.erase(node->buffer);
+    });
+  for (auto [buffer, holds] : isReusable)
+    if (holds)
+      return buffer;
+  return std::nullopt;
+}
+
 bool isPanelled(const SizeExpr &offset, const Problem &problem) {
   constexpr int64_t kWidestPanel = 128;
   if (problem.k.loops.empty() || !Problem::isContiguous(offset, problem.n))

@@ -129,6 +129,9 @@ void classify(Problem &problem, llvm::SmallVector<Loop> loops);
 ProblemShape summarize(const Problem &problem);
 /// Whether A can be read a row at a time, and its zeros left out.
 bool canSkipZeros(const Problem &problem);
+/// Of a map or a contraction with one result: a buffer of which each element is read only to give
+/// the result's element at the same place, as a residual is.
+std::optional<int> findReusableInput(const Problem &problem);
 /// Whether the rows of B follow each other so closely that the CPU need not pack them.
 bool isPanelled(const SizeExpr &offset, const Problem &problem);
 

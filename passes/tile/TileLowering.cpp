@@ -148,9 +148,12 @@ void TileLowering::lowerKernel(func::FuncOp kernel) {
   kernel.walk([&](tile::SharedOp op) {
     spareStart_ = std::max<int64_t>(spareStart_, llvm::alignTo(op.getStart() + op.getBytes(), 16));
   });
-  for (BlockArgument buffer : kernel.getArguments())
-    define(buffer,
-           {b.parameter({KernelArgument::Kind::Buffer, static_cast<int>(buffer.getArgNumber())})});
+  for (BlockArgument buffer : kernel.getArguments()) {
+    auto number = static_cast<int>(buffer.getArgNumber());
+    define(buffer, {b.parameter({KernelArgument::Kind::Buffer, number})});
+    if (kernel.getArgAttr(number, tile::kReusableAttr))
+      b.launch.reusableInput = number;
+  }
   lowerBlock(kernel.front());
 }
 

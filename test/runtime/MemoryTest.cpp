@@ -36,6 +36,32 @@ TEST(Arena, LiveBuffersAreAlignedApartAndPadded) {
   EXPECT_LE(arena.bytes(), 2 * peak);
 }
 
+TEST(Arena, LifetimesThatMeetGetPlacesApart) {
+  std::mt19937 random(2);
+  for (uint32_t count : {0, 1, 7, 200, 900}) {
+    std::vector<Lifetime> all;
+    for (uint32_t step = 0; all.size() < count; step += random() % 2)
+      all.push_back({static_cast<int64_t>(random() % (1 << random() % 16)), step,
+                     step + static_cast<uint32_t>(random() % 9)});
+    int64_t bytes = placeInArena(all);
+    for (const Lifetime &one : all) {
+      ASSERT_EQ(one.offset % kBufferAlignment, 0);
+      ASSERT_LE(one.offset + paddedBytes(one.bytes), bytes);
+      auto meets = [&](const Lifetime &other) {
+        return other.firstStep <= one.lastStep && one.firstStep <= other.lastStep &&
+               other.offset < one.offset + paddedBytes(one.bytes) &&
+               one.offset < other.offset + paddedBytes(other.bytes);
+      };
+      ASSERT_EQ(std::ranges::count_if(all, meets), 1) << "itself alone";
+    }
+  }
+}
+
+TEST(Arena, ASmallBufferDoesNotSplitTheRoomOfALargeOne) {
+  std::vector<Lifetime> all{{1000, 0, 1}, {2000, 1, 2}, {8000, 2, 3}, {2000, 3, 4}, {8000, 4, 5}};
+  EXPECT_EQ(placeInArena(all), paddedBytes(8000) + paddedBytes(2000));
+}
+
 TEST(Arena, RefusesSizesThatOverflow) {
   Arena arena;
   arena.take(int64_t{1} << 62);
