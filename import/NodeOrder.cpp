@@ -2,10 +2,11 @@
 
 #include "hotshape/error.h"
 
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <set>
-#include <unordered_map>
 
 namespace hotshape::onnx {
 namespace {
@@ -36,10 +37,10 @@ Names readsOf(const Node &node) {
 
 class Sorter {
 public:
-  explicit Sorter(const Graph &graph) : graph_(graph) {
+  explicit Sorter(const Graph &graph) : graph_(graph), producers_(graph.nodes.size()) {
     for (size_t index = 0; index < graph.nodes.size(); ++index)
       for (std::string_view output : graph.nodes[index].outputs)
-        if (!output.empty() && !producers_.emplace(output, index).second)
+        if (!output.empty() && !producers_.try_emplace(output, index).second)
           throw Error("two nodes give the tensor '" + std::string(output) + "'");
   }
 
@@ -77,7 +78,7 @@ public:
 
 private:
   const Graph &graph_;
-  std::unordered_map<std::string_view, size_t> producers_;
+  llvm::DenseMap<llvm::StringRef, size_t> producers_;
 };
 
 } // namespace
@@ -86,9 +87,14 @@ std::vector<const Node *> orderNodes(const Graph &graph,
                                      std::span<const std::string_view> outputs) {
   Sorter sorter(graph);
   std::vector<size_t> needed = sorter.postOrder(sorter.producersOf(outputs));
-  llvm::sort(needed);
+  // The file's own order is kept as far as it can be.
+  if (!llvm::is_sorted(needed)) {
+    llvm::sort(needed);
+    needed = sorter.postOrder(needed);
+  }
   std::vector<const Node *> order;
-  for (size_t index : sorter.postOrder(needed))
+  order.reserve(needed.size());
+  for (size_t index : needed)
     order.push_back(&graph.nodes[index]);
   return order;
 }

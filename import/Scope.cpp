@@ -102,6 +102,7 @@ std::optional<Value> Scope::lookUp(std::string_view name) {
 }
 
 std::optional<Values> Scope::convert(std::span<const std::string_view> outputs) {
+  values_.reserve(graph_.nodes.size());
   for (const Node *node : orderNodes(graph_, outputs))
     visit(*node);
   Values results;

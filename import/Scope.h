@@ -6,7 +6,7 @@
 #include "import/emit/Emitter.h"
 #include "import/file/Model.h"
 
-#include <unordered_map>
+#include "llvm/ADT/DenseMap.h"
 
 namespace hotshape::onnx {
 
@@ -61,7 +61,7 @@ private:
   std::map<std::string_view, const Attribute *> attributes_;
   std::string prefix_;
   int depth_ = 0;
-  std::unordered_map<std::string_view, std::optional<Value>> values_;
+  llvm::DenseMap<llvm::StringRef, std::optional<Value>> values_;
 };
 
 /// Throws if functions call each other too deeply, or expand to too many nodes.

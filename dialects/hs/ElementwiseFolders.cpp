@@ -12,6 +12,8 @@ using Kind = ElementwiseKind;
 /// Whether every element is `number`, with its sign of zero if they are floats.
 bool isSplatOf(Value value, double number) {
   TypedAttr splat = getSplatValue(value);
+  if (auto real = dyn_cast_if_present<FloatAttr>(splat))
+    return real.getValue().isExactlyValue(number);
   return splat && splat == getScalarAttr(splat.getType(), number);
 }
 

@@ -24,12 +24,13 @@ Value asIndices(Value indices) {
 
 //===--- Elementwise --------------------------------------------------------------------------===//
 
-Value Operand::materialize(Emitter &emitter, ElementType type) const {
-  if (const auto *size = std::get_if<SizeExpr>(&content_))
-    return cast(emitter.size(*size), type);
+Value Operand::materialize(Emitter &emitter, ElementType type, const Sizes &shape) const {
   if (const auto *number = std::get_if<double>(&content_))
-    return emitter.scalar(type, *number);
-  return *tensor();
+    return emitter.splat(type, *number, shape);
+  const auto *size = std::get_if<SizeExpr>(&content_);
+  if (size && size->isConstant() && isFloat(type))
+    return emitter.splat(type, static_cast<double>(size->constantTerm()), shape);
+  return broadcast(size ? cast(emitter.size(*size), type) : *tensor(), shape);
 }
 
 Value apply(Kind kind, std::initializer_list<Operand> operands) {
@@ -39,15 +40,13 @@ Value apply(Kind kind, std::initializer_list<Operand> operands) {
     if (operand.tensor())
       last = *operand.tensor();
   Emitter &emitter = last.emitter();
-  Values tensors;
   Sizes shape;
-  for (const Operand &operand : operands) {
-    tensors.push_back(operand.materialize(emitter, last.type()));
-    shape = broadcastShapes(emitter, shape, tensors.back().shape());
-  }
+  for (const Operand &operand : operands)
+    if (operand.tensor())
+      shape = broadcastShapes(emitter, shape, operand.tensor()->shape());
   llvm::SmallVector<mlir::Value> irs;
-  for (Value tensor : tensors)
-    irs.push_back(broadcast(tensor, shape).ir());
+  for (const Operand &operand : operands)
+    irs.push_back(filled(last, shape, operand).ir());
   return emitter.adopt(hs::createElementwise(emitter.builder(), emitter.location(), kind, irs));
 }
 
@@ -77,7 +76,7 @@ Value asFloat(Value value) {
 }
 
 Value filled(Value like, const Sizes &shape, const Operand &fill) {
-  return broadcast(fill.materialize(like.emitter(), like.type()), shape);
+  return fill.materialize(like.emitter(), like.type(), shape);
 }
 
 Value clamp(Value value, const Operand &least, const Operand &greatest) {

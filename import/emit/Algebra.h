@@ -26,7 +26,7 @@ public:
   Operand(T number) : content_(double{number}) {}
 
   const Value *tensor() const { return std::get_if<Value>(&content_); }
-  Value materialize(Emitter &emitter, ElementType type) const;
+  Value materialize(Emitter &emitter, ElementType type, const Sizes &shape) const;
 
 private:
   std::variant<Value, SizeExpr, double> content_;

@@ -104,9 +104,14 @@ void Emitter::enterNode(llvm::StringRef op, llvm::StringRef name) {
   node_ = (op + " '" + name + "'").str();
 }
 
-Value Emitter::adopt(mlir::Value ir) {
-  if (++opCount_ > hs::kMaxOps)
+void Emitter::countOps(int64_t count) {
+  opCount_ += count;
+  if (opCount_ > hs::kMaxOps)
     throw LimitExceeded("it needs more ops than the limit of " + std::to_string(hs::kMaxOps));
+}
+
+Value Emitter::adopt(mlir::Value ir) {
+  countOps(1);
   Value value(*this, foldConstant(ir));
   fractions_.observe(value.ir());
   // Back in i64, the dialect's own folders take over again.
@@ -148,6 +153,19 @@ Value Emitter::scalar(ElementType type, double value) {
   return literal(Tensor::fromValues(type, {}, {value}));
 }
 
+Value Emitter::splat(ElementType type, double value, const Sizes &shape) {
+  std::tuple key(std::bit_cast<uint64_t>(value), type, shape);
+  if (auto found = splats_.find(key); found != splats_.end()) {
+    countOps(shape.empty() ? 1 : 2);
+    return {*this, found->second};
+  }
+  Value number = scalar(type, value);
+  Value whole = shape.empty() ? number : create<hs::BroadcastOp>(number.ir(), shape);
+  if (builder_.getInsertionBlock()->getParentOp() == function_)
+    splats_.emplace(std::move(key), whole.ir());
+  return whole;
+}
+
 Value Emitter::sizes(const Sizes &sizes) {
   return adopt(hs::createSizes(builder_, location_, sizes));
 }
@@ -178,7 +196,7 @@ Value Emitter::sequence(const Values &items) {
     item.tensorType();
     operands.push_back(item.ir());
   }
-  opCount_ += std::ssize(items) / 16;
+  countOps(std::ssize(items) / 16);
   return adopt(mlir::UnrealizedConversionCastOp::create(builder_, location_, builder_.getNoneType(),
                                                         operands)
                    .getResult(0));

@@ -98,6 +98,8 @@ public:
 
   Value literal(const Tensor &tensor);
   Value scalar(ElementType type, double value);
+  /// One number throughout. Equal ones are built once, but each counts against the limit on ops.
+  Value splat(ElementType type, double value, const Sizes &shape);
   /// Of type i64 and rank 1, and of rank 0.
   Value sizes(const Sizes &sizes);
   Value size(const SizeExpr &size);
@@ -151,6 +153,7 @@ public:
   int64_t randomStreams = 0;
 
 private:
+  void countOps(int64_t count);
   mlir::Value foldConstant(mlir::Value ir);
   void learnRange(const SizeCondition &condition);
   Values wrap(mlir::ValueRange range);
@@ -168,6 +171,8 @@ private:
   std::set<SizeCondition> required_;
   FractionTracker fractions_;
   int64_t opCount_ = 0;
+  /// Those outside all regions, by the number's bits.
+  std::map<std::tuple<uint64_t, ElementType, Sizes>, mlir::Value> splats_;
   /// Each with its number, in the order of creation.
   std::map<std::string, size_t> dataSymbols_;
   /// By how the scalar is computed, so that two nodes with one bound agree in size.

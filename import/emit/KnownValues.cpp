@@ -18,6 +18,10 @@ bool isSmall(mlir::Value tensor) {
     throw NeedsValues(std::move(inputs));
   if (sizesOf(value))
     throw Error("its " + role + " must not depend on a dynamic dimension");
+  if (constantOf(value) && !provablyAtMost(value.count(), kMaxListLength))
+    throw Error("its " + role + " has " + value.count().str() + " entries, and the limit is " +
+                std::to_string(kMaxListLength) + ", or for a shape the rank's limit of " +
+                std::to_string(kMaxRank));
   throw Error("its " + role + " must follow from constants, sizes and small inputs, not from data");
 }
 

@@ -130,6 +130,7 @@ CASES = {
     "rank-of-input.onnx": (lambda: model(f"(float{[1] * 17} x) => (y) {{y = Abs(x)}}"), RUN, RANK),
     "rank-of-weight.onnx": (lambda: with_weight([1] * DEEP), RUN, RANK),
     "rank-of-reshape.onnx": (lambda: sized("Reshape(x, s)", [1] * 1000), RUN, RANK),
+    "rank-of-long-reshape.onnx": (lambda: sized("Reshape(x, s)", [1] * 70_000), RUN, "limit of 16"),
     "rank-of-expand.onnx": (lambda: sized("Expand(x, s)", [1] * 17), RUN, RANK),
     "rank-of-unsqueeze.onnx": (lambda: sized("Unsqueeze(x, s)", range(1000)), RUN, RANK),
     "rank.npy": (lambda: array((1,) * 17), WITH_INPUT, RANK),
