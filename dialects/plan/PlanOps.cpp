@@ -43,9 +43,9 @@ SizeList getResultShape(OpResult result) {
         return shape;
       })
       .Case([](MergeOp op) {
-        SizeList shape = getShape(op.getKeys());
+        SizeList shape = getShape(op.getRuns());
         shape[op.getAxis()] =
-            countMerged(shape[op.getAxis()], getSize(op.getCount()), op.getWidth(), op.getWays());
+            countMerged(getSize(op.getLength()), getSize(op.getCount()), op.getWidth(), op.getWays());
         return shape;
       })
       .Case([](AttentionOp op) {
@@ -170,8 +170,8 @@ LogicalResult ChunkTotalsOp::verify() {
 LogicalResult MergeOp::verify() {
   if (!getType().getElementType().isInteger(64))
     return emitOpError("expects a result of i64");
-  if (getWays() < 0 || (getRuns() ? getWidth() < 1 : getWidth() != 1))
-    return emitOpError("expects runs of a positive width, or none and a width of 1");
+  if (getWays() < 0 || getWidth() < 1)
+    return emitOpError("expects a positive width, and no negative number of ways");
   return verifySerial(*this, getAxis());
 }
 

@@ -138,18 +138,19 @@ def Plan_TopKOp : Plan_SerialOp<"top_k"> {
 }
 
 def Plan_MergeOp : Plan_SerialOp<"merge"> {
-  let summary = "One round of a plan.top_k that works on all keys at once";
+  let summary = "One round of a sort that works on all entries at once";
   let description = [{
-    A run is the `plan.top_k` of `width` neighbouring keys: their positions, at most `count` of them.
-    `runs` holds all runs end to end, and is left out for a width of 1. The result holds the runs
-    that are `ways` times as wide or, with no `ways`, the one run of all keys.
+    A line had `length` distinct entries. A run is the best `count` of `width` neighbours among them,
+    in order, and `runs` holds all runs end to end. The result holds the runs that are `ways` times
+    as wide or, with no `ways`, the one run of all entries. A greater entry is better, unless there
+    are `keys`: then the entries are their positions, and are ordered as by `plan.top_k`.
   }];
-  let arguments = (ins RankedTensorOf<[AnySignlessInteger]>:$keys, Index:$count,
-                       Optional<RankedTensorOf<[I64]>>:$runs, Hs_IntAttr:$axis, Hs_IntAttr:$width,
-                       DefaultValuedAttr<Hs_IntAttr, "0">:$ways);
+  let arguments = (ins RankedTensorOf<[I64]>:$runs, Index:$count, Index:$length,
+                       Optional<RankedTensorOf<[AnySignlessInteger]>>:$keys, Hs_IntAttr:$axis,
+                       Hs_IntAttr:$width, DefaultValuedAttr<Hs_IntAttr, "0">:$ways);
   let assemblyFormat = [{
-    $count `of` $keys `along` $axis `width` $width (`ways` $ways^)? (`runs` $runs^ `:` type($runs))?
-    attr-dict `:` type($keys) `->` type($result)
+    $count `of` $length `in` $runs `along` $axis `width` $width (`ways` $ways^)?
+    (`by` $keys^ `:` type($keys))? attr-dict `:` type($runs) `->` type($result)
   }];
 }
 

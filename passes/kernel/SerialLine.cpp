@@ -9,12 +9,13 @@ namespace {
 
 constexpr int64_t kGpuThreads = 64, kCpuLanes = 16;
 
-/// At least the number of its binary digits, which a size that is not constant gives in steps.
+/// At least the number of its binary digits, which a size that is not constant gives in steps. Sizes
+/// that a kernel with 32-bit offsets takes give at most 30.
 SizeExpr boundDigits(const SizeExpr &size) {
   if (std::optional<int64_t> fixed = size.asConstant())
     return llvm::bit_width<uint64_t>(*fixed);
   auto reaches = [&](int digits) { return min(floorDiv(size, int64_t{1} << digits), 1); };
-  return 6 + 6 * reaches(6) + 6 * reaches(12) + 6 * reaches(18) + 24 * reaches(24);
+  return 6 + 6 * reaches(6) + 6 * reaches(12) + 6 * reaches(18) + 6 * reaches(24) + 18 * reaches(30);
 }
 
 } // namespace
@@ -51,26 +52,27 @@ Value Line::number(const SizeExpr &value) {
   return b_.index(value, tile::getTileType(layout_, b_.getI64Type()));
 }
 
-SizeExpr Line::countPassing(const SizeExpr &length, const SizeExpr &bound, Test passes) {
+Value Line::countPassing(const Layout &searches, const SizeExpr &length, const SizeExpr &bound,
+                         Test passes) {
   SizeExpr digits = boundDigits(bound);
-  Value one = number(1);
-  Tiles count = b_.loop(digits, "digit", number(0), [&](const SizeExpr &step, ValueRange found) {
-    Value more = b_.add(found[0], arith::ShLIOp::create(b_, one, number(digits - 1 - step)));
-    // Clamped, so that it fits the kernel's indices.
-    SizeExpr tried = symbolFor(arith::MinUIOp::create(b_, more, number(length + 1)));
+  auto indices = [&](const SizeExpr &value) {
+    return b_.index(value, tile::getTileType(searches, b_.indexType()));
+  };
+  return b_.loop(digits, "digit", indices(0), [&](const SizeExpr &step, ValueRange found) {
+    Value more = b_.add(found[0], arith::ShLIOp::create(b_, indices(1), indices(digits - 1 - step)));
+    SizeExpr tried = symbolFor(more);
     SizeList exists = {length - tried};
     return Tiles{b_.choose(
         exists, arith::SelectOp::create(b_, passes(tried - 1, exists), more, found[0]), found[0])};
-  });
-  return symbolFor(count[0]);
+  })[0];
 }
 
 Value Line::load(Value tensor, const SizeExpr &position, const SizeList &guards) {
   return b_.load(layout_, bufferOf(tensor), offset(tensor, position), guards);
 }
 
-Value Line::loadTile(const Layout &layout, Value tensor, const SizeExpr &position) {
-  return b_.load(layout, bufferOf(tensor), offset(tensor, position));
+Value Line::loadTile(const Layout &layout, Value tensor, const SizeExpr &position, const SizeList &guards) {
+  return b_.load(layout, bufferOf(tensor), offset(tensor, position), guards);
 }
 
 void Line::store(Value tile, Value result, const SizeExpr &position, const SizeList &guards) {

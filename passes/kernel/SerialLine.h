@@ -25,12 +25,12 @@ public:
 
   using Test = llvm::function_ref<mlir::Value(const SizeExpr &position, const SizeList &guards)>;
   /// How many of the first `length` elements pass a test that only a prefix of them passes. `bound`
-  /// is at least `length`, and the same for all workers.
-  SizeExpr countPassing(const SizeExpr &length, const SizeExpr &bound, Test passes);
+  /// is at least `length`, and the same for all workers. Each element of `searches` has its own.
+  mlir::Value countPassing(const Layout &searches, const SizeExpr &length, const SizeExpr &bound, Test passes);
 
   mlir::Value load(mlir::Value tensor, const SizeExpr &position, const SizeList &guards = {});
   /// For a worker of one lane: a wider tile, all from its own line.
-  mlir::Value loadTile(const Layout &layout, mlir::Value tensor, const SizeExpr &position);
+  mlir::Value loadTile(const Layout &layout, mlir::Value tensor, const SizeExpr &position, const SizeList &guards = {});
   void store(mlir::Value tile, mlir::Value result, const SizeExpr &position,
              const SizeList &guards = {});
 

@@ -269,38 +269,51 @@ void emitTopK(KernelBuilder &b, plan::TopKOp op) {
   });
 }
 
-/// A worker for each entry of the runs. Its place in the merged run is the number that beat it.
+/// A worker for each entry of the runs. Its place in the merged run is the number that beat it. It
+/// searches several other runs side by side, so that their loads overlap.
 void emitTopK(KernelBuilder &b, plan::MergeOp op) {
-  SizeExpr length = lengthOf(b, op, op.getKeys()), count = b.known(plan::getSize(op.getCount()));
+  constexpr int64_t kMostSideBySide = 7;
+  SizeExpr length = b.known(plan::getSize(op.getLength()));
+  SizeExpr count = b.known(plan::getSize(op.getCount()));
   int64_t width = op.getWidth(), ways = op.getWays();
-  SizeExpr slots = op.getRuns() ? lengthOf(b, op, op.getRuns()) : length;
-  SizeExpr perRun = op.getRuns() ? min(count, width) : 1;
-  Line line(b, op, op.getAxis(), slots, 256, /*branches=*/true);
+  SizeExpr perRun = width == 1 ? 1 : min(count, width), runs = ceilDiv(length, width);
+  Layout lanes = Layout().registers(
+      std::clamp<int64_t>((runs - 1).asConstant().value_or(kMostSideBySide), 1, kMostSideBySide), 1);
+  Line line(b, op, op.getAxis(), lengthOf(b, op, op.getRuns()), 256, /*branches=*/true);
   auto entryAt = [&](const SizeExpr &slot, const SizeList &guards) -> Entry {
-    if (!op.getRuns())
-      return {line.number(slot), line.load(op.getKeys(), slot, guards)};
-    Value position = line.load(op.getRuns(), slot, guards);
-    return {position, line.load(op.getKeys(), line.symbolFor(position), guards)};
+    Value entry = line.loadTile(lanes, op.getRuns(), slot, guards);
+    return {entry, op.getKeys() ? line.loadTile(lanes, op.getKeys(), line.symbolFor(entry), guards)
+                                : nullptr};
   };
   line.run([&](const SizeExpr &slot) {
     Entry own = entryAt(slot, {});
+    auto beatsOwn = [&](const Entry &other) -> Value {
+      if (own.key)
+        return beats(b, other, own);
+      return arith::CmpIOp::create(b, arith::CmpIPredicate::sgt, other.position, own.position);
+    };
     SizeExpr ownRun = b.let(floorDiv(slot, perRun), "own");
     SizeExpr group = ways == 0 ? 0 : b.let(floorDiv(ownRun, ways), "group");
-    SizeExpr left = ceilDiv(length, width) - group * ways;
+    SizeExpr others = (ways == 0 ? runs : min(runs, ways)) - 1;
     auto countAhead = [&](const SizeExpr &step, ValueRange before) {
-      SizeExpr next = group * ways + step;
-      SizeExpr run = b.let(next + min(max(next + 1 - ownRun, 0), 1), "run");
-      SizeExpr ahead = line.countPassing(b.let(min(perRun, length - run * width), "entries"),
-                                         perRun.asConstant().value_or(width),
-                                         [&](const SizeExpr &at, const SizeList &guards) {
-                                           return beats(b, entryAt(run * perRun + at, guards), own);
-                                         });
-      return Tiles{b.add(before[0], line.number(ahead))};
+      SizeExpr next = group * ways + step * lanes.extent(1) + tileIndex(lanes, 1);
+      // One past the last run has no entries.
+      SizeExpr run = line.symbolFor(
+          b.index(min(next + min(max(next + 1 - ownRun, 0), 1), runs), before[0].getType()));
+      SizeExpr entries =
+          line.symbolFor(b.index(max(min(perRun, length - run * width), 0), before[0].getType()));
+      Value ahead = line.countPassing(lanes, entries, perRun.asConstant().value_or(width),
+                                      [&](const SizeExpr &at, const SizeList &guards) {
+                                        return beatsOwn(entryAt(run * perRun + at, guards));
+                                      });
+      return Tiles{b.add(before[0], ahead)};
     };
-    Tiles place = b.loop((ways == 0 ? left : min(left, ways)) - 1, "other",
-                         line.number(slot - ownRun * perRun), countAhead);
-    SizeExpr rank = line.symbolFor(place[0]);
-    line.store(own.position, op, group * min(count, width * ways) + rank, {count - 1 - rank});
+    Tiles ahead = b.loop(ceilDiv(others, lanes.extent(1)), "others", b.zeros(lanes, b.indexType()),
+                         countAhead);
+    ahead = b.reduce(ahead, [&](ValueRange x, ValueRange y) { return Tiles{b.add(x[0], y[0])}; });
+    SizeExpr rank = slot - ownRun * perRun + line.symbolFor(b.relayout(ahead[0], line.layout()));
+    line.store(line.load(op.getRuns(), slot), op, group * min(count, width * ways) + rank,
+               {count - 1 - rank});
   });
 }
 

@@ -9,10 +9,6 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-int positionIn(const AxisOrder &order, int axis) {
-  return static_cast<int>(llvm::find(order, axis) - order.begin());
-}
-
 SizeList select(ArrayRef<SizeExpr> shape, ArrayRef<int> axes) {
   return llvm::map_to_vector<4>(axes, [&](int axis) { return shape[axis]; });
 }
@@ -25,6 +21,10 @@ bool allConstant(ArrayRef<Laid> tensors) {
 
 AxisOrder rowMajor(size_t rank) { return llvm::to_vector<6>(llvm::seq<int>(rank)); }
 
+int positionIn(const AxisOrder &order, int64_t axis) {
+  return static_cast<int>(llvm::find(order, axis) - order.begin());
+}
+
 Type computeTypeOf(Type type) {
   return type.isF16() || type.isBF16() ? Float32Type::get(type.getContext()) : type;
 }
@@ -33,6 +33,12 @@ TypedAttr scalarAttr(Type type, double value) {
   if (isa<FloatType>(type))
     return FloatAttr::get(type, value);
   return IntegerAttr::get(type, static_cast<int64_t>(value));
+}
+
+Type withLength(Value tensor, int64_t axis, const SizeExpr &length, Type element) {
+  SizeList shape = plan::getShape(tensor);
+  shape[axis] = length;
+  return plan::getTensorType(shape, element);
 }
 
 bool isStatic(ArrayRef<SizeExpr> shape) {

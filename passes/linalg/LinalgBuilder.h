@@ -12,6 +12,7 @@ using hs::SizeList;
 using AxisOrder = llvm::SmallVector<int, 6>;
 
 AxisOrder rowMajor(size_t rank);
+int positionIn(const AxisOrder &order, int64_t axis);
 
 /// An `hs` tensor as a builtin one whose axes may be in another order. Transposes, broadcasts and
 /// axes of size 1 only change this description, and end up in the indexing maps of the users.
@@ -100,6 +101,8 @@ private:
 /// f32 for a narrow float, and otherwise the type itself.
 mlir::Type computeTypeOf(mlir::Type type);
 mlir::TypedAttr scalarAttr(mlir::Type type, double value);
+/// The type of `tensor` with another length along `axis`, and another element.
+mlir::Type withLength(mlir::Value tensor, int64_t axis, const SizeExpr &length, mlir::Type element);
 bool isStatic(llvm::ArrayRef<SizeExpr> shape);
 
 } // namespace hotshape

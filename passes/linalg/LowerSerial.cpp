@@ -2,6 +2,7 @@
 // neighbours, around a plan op that walks along the axis.
 #include "dialects/hs/Checks.h"
 #include "passes/linalg/Lowerings.h"
+#include "passes/linalg/TopK.h"
 
 using namespace mlir;
 
@@ -12,10 +13,6 @@ Laid widened(LinalgBuilder &b, const Laid &input) {
   if (computeTypeOf(input.elementType()) == input.elementType())
     return input;
   return b.map(input, [&](ValueRange x) { return widenExactly(b, x[0]); });
-}
-
-int64_t placeOf(int64_t axis, const AxisOrder &order) {
-  return llvm::find(order, axis) - order.begin();
 }
 
 /// A signed integer that orders as `hs.top_k` orders the element.
@@ -42,12 +39,6 @@ Value buildKey(LinalgBuilder &b, Value element, bool isUnsigned) {
   return arith::SelectOp::create(b, isNan, greatest, key);
 }
 
-Type withLength(Value tensor, int64_t axis, const SizeExpr &length, Type element) {
-  SizeList shape = plan::getShape(tensor);
-  shape[axis] = length;
-  return plan::getTensorType(shape, element);
-}
-
 /// Whether the lines alone keep `workers` threads busy, at any size that is not 0.
 bool hasLinesFor(int64_t workers, Value tensor, int64_t axis) {
   SizeList shape = plan::getShape(tensor);
@@ -71,39 +62,20 @@ Value buildScan(LinalgBuilder &b, arith::AtomicRMWKind kind, Value input, int64_
                               kChunk);
 }
 
-/// The CPU takes each line whole. A GPU merges runs of keys, with a thread for each key.
-Value buildTopK(LinalgBuilder &b, Value keys, const SizeExpr &count, int64_t axis) {
-  constexpr int64_t kWays = 8, kWidestRun = 1 << 18;
-  SizeExpr length = plan::getShape(keys)[axis];
-  if (!b.chip().isGpu())
-    return plan::TopKOp::create(b, withLength(keys, axis, count, b.getI64Type()), keys,
-                                b.size(count), axis);
-  Value runs;
-  for (int64_t width = 1;; width *= kWays) {
-    int64_t ways = width == kWidestRun || provablyAtMost(length, width * kWays) ? 0 : kWays;
-    Type type =
-        withLength(keys, axis, plan::countMerged(length, count, width, ways), b.getI64Type());
-    runs = plan::MergeOp::create(b, type, keys, b.size(count), runs, axis, width, ways);
-    if (ways == 0)
-      return runs;
-  }
-}
-
 /// Orders the updates of each line by their targets, and keeps the order of those with one target.
 void sortByTarget(LinalgBuilder &b, Laid &targets, Laid &updates, const AxisOrder &order,
-                  int axis) {
-  Laid keys = b.map(targets, [&](ValueRange x) -> Value {
-    return arith::SubIOp::create(b, b.scalar(b.getI64Type(), 0), x[0]);
-  });
-  Laid sources = {
-      buildTopK(b, b.arrange(keys, order).tensor, keys.shape[axis], placeOf(axis, order)), order,
-      keys.shape};
+                  int axis, const SizeExpr &targetCount) {
+  Type type = b.getIntegerType(provablyAtMost(targetCount, INT32_MAX) ? 32 : 64);
+  auto keyOf = [&](ValueRange x) -> Value {
+    return arith::SubIOp::create(b, b.scalar(type, 0), b.narrow(x[0], type));
+  };
+  Laid sources = buildTopK(b, targets, keyOf, targets.shape[axis], axis, order);
   for (Laid *list : {&targets, &updates})
     *list = b.generate(sources.shape, order, sources, *list, [&](ValueRange x) {
       return b.extract(*list, [&](int other) -> Value {
         if (other != axis)
           return b.position(other);
-        return plan::CheckedIndexOp::create(b, b.getIndexType(), x[0], b.size(keys.shape[axis]),
+        return plan::CheckedIndexOp::create(b, b.getIndexType(), x[0], b.size(sources.shape[axis]),
                                             "the sort of a scatter's updates has failed");
       });
     });
@@ -117,20 +89,19 @@ Laid lower(hs::ScanOp op, const OpContext &context) {
   Value input = b.arrange(widened(b, context.inputs[0]), order).tensor;
   Value totals = buildScan(
       b, chooseCombiner(op.getKind(), context.elementType, isUnsigned(op.getInput())), input,
-      placeOf(op.getAxis(), order), op.getExclusive(), op.getReverse(), b.chip().isGpu() ? 2 : 0);
+      positionIn(order, op.getAxis()), op.getExclusive(), op.getReverse(), b.chip().isGpu() ? 2 : 0);
   return narrowTo(b, {totals, order, context.shape}, context.elementType);
 }
 
 Laid lower(hs::TopKOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
-  Laid keys = b.map(context.inputs[0], [&](ValueRange x) -> Value {
+  auto keyOf = [&](ValueRange x) -> Value {
     Value key = buildKey(b, x[0], isUnsigned(op.getInput()));
     return op.getSmallest() ? arith::SubIOp::create(b, b.scalar(key.getType(), -1), key) : key;
-  });
-  AxisOrder order = keys.order();
-  return {buildTopK(b, b.arrange(keys, order).tensor, context.shape[op.getAxis()],
-                    placeOf(op.getAxis(), order)),
-          order, context.shape};
+  };
+  auto axis = static_cast<int>(op.getAxis());
+  return buildTopK(b, context.inputs[0], keyOf, context.shape[axis], axis,
+                   context.inputs[0].order());
 }
 
 Laid lower(hs::ScatterOp op, const OpContext &context) {
@@ -155,15 +126,15 @@ Laid lower(hs::ScatterOp op, const OpContext &context) {
   // A GPU thread that walks through many updates is slow, unless there are many such threads.
   constexpr int64_t kFewUpdates = 64, kEnoughLines = 256;
   bool sorts = b.chip().isGpu() && !provablyAtMost(updates.shape[op.getAxis()], kFewUpdates) &&
-               !hasLinesFor(kEnoughLines, input, placeOf(op.getAxis(), order));
+               !hasLinesFor(kEnoughLines, input, positionIn(order, op.getAxis()));
   if (sorts)
-    sortByTarget(b, targets, updates, order, static_cast<int>(op.getAxis()));
+    sortByTarget(b, targets, updates, order, static_cast<int>(op.getAxis()), size);
   auto kind = op.getKind()
                   ? chooseCombiner(*op.getKind(), context.elementType, isUnsigned(op.getInput()))
                   : arith::AtomicRMWKind::assign;
   Value result =
       plan::ScatterOp::create(b, input.getType(), kind, input, b.arrange(targets, order).tensor,
-                              store(updates), placeOf(op.getAxis(), order), sorts);
+                              store(updates), positionIn(order, op.getAxis()), sorts);
   return narrowTo(b, {result, order, context.shape}, context.elementType);
 }
 

@@ -57,12 +57,25 @@ TEST(SerialEdges, LongTopK) {
   Check(b).at(mn(32, 257)).at(mn(50, 4200)).at(mn(600, 600));
 }
 
+// A GPU sorts only the chunks whose best keys are best. Bytes tie often, also with the padding.
+TEST(SerialEdges, TopKOfAFewChunks) {
+  Check(oneOp("top_k", U8, {{"m", "n", 2}}, {{"count", "min(n, 20)"}, {"along", 1}}))
+      .at(mn(2, 0))
+      .at(mn(2, 7))
+      .at(mn(1, 700))
+      .at(mn(1, 2500));
+  Check(oneOp("top_k", I32, {{2, 2051}}, {{"count", 100}, {"along", 1}}))
+      .at()
+      .on({filled(I32, {2, 2051}, INT32_MIN)});
+}
+
 // The last round of a GPU's merges takes all runs of 262,144 keys that are left.
 TEST(Large, TopKOfAMillion) {
   Tensor x(F32, {1'000'003});
   for (int64_t position = 0; position < x.size(); ++position)
     x.set(position, static_cast<double>(position * 7919 % 333'331));
   Check(oneOp("top_k", F32, {{"n"}}, {{"count", 40}, {"along", 0}})).on({x});
+  Check(oneOp("top_k", F32, {{"n"}}, {{"count", "n"}, {"along", 0}})).on({x});
 }
 
 TEST(SerialEdges, ScansMayLeaveTheElementOutAndRunBackwards) {

@@ -86,8 +86,8 @@ func.func @main(%x: tensor<?xf32>) {
 
 // -----
 
-func.func @main(%x: tensor<4xi32>, %k: index) {
-  // expected-error @+1 {{expects runs of a positive width, or none and a width of 1}}
-  %y = plan.merge %k of %x along 0 width 16 : tensor<4xi32> -> tensor<?xi64>
+func.func @main(%x: tensor<4xi64>, %k: index) {
+  // expected-error @+1 {{expects a positive width}}
+  %y = plan.merge %k of %k in %x along 0 width 0 : tensor<4xi64> -> tensor<?xi64>
   return
 }
