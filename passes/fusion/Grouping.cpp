@@ -32,7 +32,7 @@ struct Step {
   int level = kNone;
   /// The cluster that computes it once per element. Without one it is inlined into its readers.
   int home = kNone;
-  bool mustStore = false;
+  bool mustStore = false, isResult = false;
   // Of its readers:
   SmallVector<int, 2> readers;
   bool isLive = false, isReadAgain = false, feedsProduct = false, feedsCall = false;
@@ -170,8 +170,8 @@ private:
     step.cost = costOfBody(op);
     step.isView = step.cost == 0 && !isAnchor(op) && !standsAlone(op);
     // Every call must write its own outputs.
-    bool isResult = llvm::is_contained(op->getUsers(), op->getBlock()->getTerminator());
-    step.isConstant = !standsAlone(op) && !isResult && !hasDynamicSize(op);
+    step.isResult = llvm::is_contained(op->getUsers(), op->getBlock()->getTerminator());
+    step.isConstant = !standsAlone(op) && !step.isResult && !hasDynamicSize(op);
     for (Value value : tensorsReadBy(op)) {
       int index = stepOf(value);
       if (index == kNone) {
@@ -202,7 +202,8 @@ private:
     if (step.level == kNone || standsAlone(step.op))
       return false;
     Cluster &cluster = clusters_[step.level];
-    if (!cluster.domain || cluster.members.size() >= kMostMembers)
+    if (!cluster.domain || cluster.members.size() >= kMostMembers ||
+        (isAnchor(step.op) && !isAnchor(steps_[cluster.members.front()].op)))
       return false;
     if (hasOneLongRow(cluster.domain->loops()) &&
         (isAnchor(step.op) || product(plan::getShape(step.op->getResult(0))) != 1))
@@ -235,9 +236,13 @@ private:
     }
     if (tryJoin(index))
       return;
-    if (isAnchor(step.op) || standsAlone(step.op)) {
+    // A map that gives a result serves as an anchor too, so that one kernel can give the results
+    // that follow from it, such as all states of a recurrent cell.
+    bool leads = isAnchor(step.op) || (step.isResult && !step.isView && !step.op->hasOneUse() &&
+                                       isa<linalg::GenericOp>(step.op));
+    if (leads || standsAlone(step.op)) {
       step.level = startCluster(index, static_cast<int>(clusters_.size()));
-      if (isAnchor(step.op))
+      if (leads)
         clusters_.back().domain = std::make_unique<Domain>(step.op);
     } else if (step.cost + step.opCount > kMostInlinedCost) {
       step.mustStore = true;

@@ -26,6 +26,19 @@ func.func @main(%x: !hs.tensor<[m, n], f32>) -> !hs.tensor<[m, n], f32> {
 
 // -----
 
+// A result that follows from another, element for element, comes from the same kernel.
+// CHECK-LABEL: func.func @main
+// CHECK-NEXT: %[[Y:.+]]:3 = plan.launch @map_0 sizes [n](%arg0)
+// CHECK-NEXT: return %[[Y]]#1, %[[Y]]#0, %[[Y]]#2
+!row = !hs.tensor<[n], f32>
+func.func @main(%x: !row) -> (!row, !row, !row) {
+  %memory = hs.exp %x : !row
+  %output = hs.tanh %memory : !row
+  return %output, %memory, %output : !row, !row, !row
+}
+
+// -----
+
 // Equal products with their epilogues share one kernel.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.+]] = plan.launch @contract_0 sizes [n](%arg0, %arg1)
