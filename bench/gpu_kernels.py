@@ -19,6 +19,8 @@ from table import Row
 CALLS_PER_GRAPH = 10
 # Past this, launches cost little, and the power limit matters.
 LONG_KERNEL_US = 50
+# So many take longer than the call that queues them.
+MANY_LAUNCHES = 5
 # A sample has fewer calls if they would take longer than this.
 SAMPLE_US = 4000
 
@@ -36,9 +38,9 @@ def _warm_timers(
     estimate = min(device_time(ours, before=ours) for _ in range(2))
     count = max(1, min(CALLS_PER_GRAPH, int(SAMPLE_US / estimate)))
     theirs = _replayed(capture(repeat(peer, count)), count)
-    if estimate > LONG_KERNEL_US:
-        return _replayed(repeat(ours, count), count), theirs
     profile = functools.partial(model.profile, inputs, repeats=3)
+    if estimate > LONG_KERNEL_US or len(profile()) >= MANY_LAUNCHES:
+        return _replayed(repeat(ours, count), count), theirs
     return sampling(lambda: sum(launch.microseconds for launch in profile())), theirs
 
 

@@ -183,6 +183,24 @@ def one_op(kind: str, rows: int, columns: int, axis: int, element: str) -> Workl
     )
 
 
+def top_k(rows: int, columns: int, count: int) -> Workload:
+    """Gives the values, since PyTorch leaves the order of equal ones open."""
+    source = _type(["rows", columns], "f32")
+    places, result = (_type(["rows", count], element) for element in ("i64", "f32"))
+    lines = [
+        f"%i = hs.top_k <{count}> of %x along 1 : {source} -> {places}",
+        f"%y = hs.gather_elements %x, %i along 1 : ({source}, {places}) -> {result}",
+    ]
+    return Workload(
+        f"top {count} of {rows}x{columns} f32",
+        _program({"x": source}, lines, result),
+        {"rows": rows},
+        _random("f32", (rows, columns)),
+        lambda x: (x.sort(descending=True) if count == columns else x.topk(count)).values,
+        "PyTorch",
+    )
+
+
 def large_gemms() -> Iterator[Workload]:
     for element, transposes in itertools.product(TYPES, ("NN", "NT", "TN", "TT")):
         yield gemm(3840, 4096, 4096, transposes, element)
@@ -226,6 +244,12 @@ def attentions() -> Iterator[Workload]:
 
 def argmaxes() -> Iterator[Workload]:
     return (one_op("argmax", rows, 128256, 1, "f32") for rows in (1, 4, 16, 64))
+
+
+def selections() -> Iterator[Workload]:
+    for count, rows in itertools.product((5, 50, 1000, 128256), (1, 64)):
+        yield top_k(rows, 128256, count)
+    yield from (top_k(rows, 1000, 5) for rows in (1, 4096))
 
 
 def streams() -> Iterator[Workload]:
