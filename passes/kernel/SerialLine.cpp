@@ -9,13 +9,14 @@ namespace {
 
 constexpr int64_t kGpuThreads = 64, kCpuLanes = 16;
 
-/// At least the number of its binary digits, which a size that is not constant gives in steps. Sizes
-/// that a kernel with 32-bit offsets takes give at most 30.
+/// At least the number of its binary digits, which a size that is not constant gives in steps.
+/// Sizes that a kernel with 32-bit offsets takes give at most 30.
 SizeExpr boundDigits(const SizeExpr &size) {
   if (std::optional<int64_t> fixed = size.asConstant())
     return llvm::bit_width<uint64_t>(*fixed);
   auto reaches = [&](int digits) { return min(floorDiv(size, int64_t{1} << digits), 1); };
-  return 6 + 6 * reaches(6) + 6 * reaches(12) + 6 * reaches(18) + 6 * reaches(24) + 18 * reaches(30);
+  return 6 + 6 * reaches(6) + 6 * reaches(12) + 6 * reaches(18) + 6 * reaches(24) +
+         18 * reaches(30);
 }
 
 } // namespace
@@ -59,11 +60,9 @@ Value Line::countPassing(const Layout &searches, const SizeExpr &length, const S
     return b_.index(value, tile::getTileType(searches, b_.indexType()));
   };
   return b_.loop(digits, "digit", indices(0), [&](const SizeExpr &step, ValueRange found) {
-    Value more = b_.add(found[0], arith::ShLIOp::create(b_, indices(1), indices(digits - 1 - step)));
-    SizeExpr tried = symbolFor(more);
-    SizeList exists = {length - tried};
-    return Tiles{b_.choose(
-        exists, arith::SelectOp::create(b_, passes(tried - 1, exists), more, found[0]), found[0])};
+    Value stride = arith::ShLIOp::create(b_, indices(1), indices(digits - 1 - step));
+    Value tried = arith::MinSIOp::create(b_, b_.add(found[0], stride), indices(length));
+    return Tiles{arith::SelectOp::create(b_, passes(symbolFor(tried) - 1), tried, found[0])};
   })[0];
 }
 
@@ -71,8 +70,8 @@ Value Line::load(Value tensor, const SizeExpr &position, const SizeList &guards)
   return b_.load(layout_, bufferOf(tensor), offset(tensor, position), guards);
 }
 
-Value Line::loadTile(const Layout &layout, Value tensor, const SizeExpr &position, const SizeList &guards) {
-  return b_.load(layout, bufferOf(tensor), offset(tensor, position), guards);
+Value Line::loadTile(const Layout &layout, Value tensor, const SizeExpr &position) {
+  return b_.load(layout, bufferOf(tensor), offset(tensor, position));
 }
 
 void Line::store(Value tile, Value result, const SizeExpr &position, const SizeList &guards) {

@@ -23,14 +23,16 @@ public:
   mlir::Value number(const SizeExpr &value);
   SizeExpr symbolFor(mlir::Value tile) { return b_.name(tile, "value", std::nullopt); }
 
-  using Test = llvm::function_ref<mlir::Value(const SizeExpr &position, const SizeList &guards)>;
+  using Test = llvm::function_ref<mlir::Value(const SizeExpr &position)>;
   /// How many of the first `length` elements pass a test that only a prefix of them passes. `bound`
   /// is at least `length`, and the same for all workers. Each element of `searches` has its own.
-  mlir::Value countPassing(const Layout &searches, const SizeExpr &length, const SizeExpr &bound, Test passes);
+  /// With a length of 0 it tests position -1, and ignores the answer.
+  mlir::Value countPassing(const Layout &searches, const SizeExpr &length, const SizeExpr &bound,
+                           Test passes);
 
   mlir::Value load(mlir::Value tensor, const SizeExpr &position, const SizeList &guards = {});
   /// For a worker of one lane: a wider tile, all from its own line.
-  mlir::Value loadTile(const Layout &layout, mlir::Value tensor, const SizeExpr &position, const SizeList &guards = {});
+  mlir::Value loadTile(const Layout &layout, mlir::Value tensor, const SizeExpr &position);
   void store(mlir::Value tile, mlir::Value result, const SizeExpr &position,
              const SizeList &guards = {});
 

@@ -55,9 +55,9 @@ void emitSortedScatter(KernelBuilder &b, plan::ScatterOp op) {
   Line line(b, op, op.getAxis(), lengthOf(b, op, op), 64, /*branches=*/true);
   line.run([&](const SizeExpr &place) {
     auto countTargets = [&](arith::CmpIPredicate test) {
-      return line.symbolFor(line.countPassing(line.layout(),
-          updates, updates, [&](const SizeExpr &at, const SizeList &guards) -> Value {
-            return arith::CmpIOp::create(b, test, line.load(op.getTargets(), at, guards),
+      return line.symbolFor(
+          line.countPassing(line.layout(), updates, updates, [&](const SizeExpr &at) -> Value {
+            return arith::CmpIOp::create(b, test, line.load(op.getTargets(), at, {updates - 1}),
                                          line.number(place));
           }));
     };

@@ -278,15 +278,17 @@ void emitTopK(KernelBuilder &b, plan::MergeOp op) {
   int64_t width = op.getWidth(), ways = op.getWays();
   SizeExpr perRun = width == 1 ? 1 : min(count, width), runs = ceilDiv(length, width);
   Layout lanes = Layout().registers(
-      std::clamp<int64_t>((runs - 1).asConstant().value_or(kMostSideBySide), 1, kMostSideBySide), 1);
-  Line line(b, op, op.getAxis(), lengthOf(b, op, op.getRuns()), 256, /*branches=*/true);
-  auto entryAt = [&](const SizeExpr &slot, const SizeList &guards) -> Entry {
-    Value entry = line.loadTile(lanes, op.getRuns(), slot, guards);
-    return {entry, op.getKeys() ? line.loadTile(lanes, op.getKeys(), line.symbolFor(entry), guards)
-                                : nullptr};
+      std::clamp<int64_t>((runs - 1).asConstant().value_or(kMostSideBySide), 1, kMostSideBySide),
+      1);
+  SizeExpr slots = lengthOf(b, op, op.getRuns());
+  Line line(b, op, op.getAxis(), slots, 256, /*branches=*/true);
+  auto entryAt = [&](const SizeExpr &slot) -> Entry {
+    Value entry = line.loadTile(lanes, op.getRuns(), slot);
+    return {entry,
+            op.getKeys() ? line.loadTile(lanes, op.getKeys(), line.symbolFor(entry)) : nullptr};
   };
   line.run([&](const SizeExpr &slot) {
-    Entry own = entryAt(slot, {});
+    Entry own = entryAt(slot);
     auto beatsOwn = [&](const Entry &other) -> Value {
       if (own.key)
         return beats(b, other, own);
@@ -297,15 +299,15 @@ void emitTopK(KernelBuilder &b, plan::MergeOp op) {
     SizeExpr others = (ways == 0 ? runs : min(runs, ways)) - 1;
     auto countAhead = [&](const SizeExpr &step, ValueRange before) {
       SizeExpr next = group * ways + step * lanes.extent(1) + tileIndex(lanes, 1);
-      // One past the last run has no entries.
-      SizeExpr run = line.symbolFor(
-          b.index(min(next + min(max(next + 1 - ownRun, 0), 1), runs), before[0].getType()));
-      SizeExpr entries =
-          line.symbolFor(b.index(max(min(perRun, length - run * width), 0), before[0].getType()));
-      Value ahead = line.countPassing(lanes, entries, perRun.asConstant().value_or(width),
-                                      [&](const SizeExpr &at, const SizeList &guards) {
-                                        return beatsOwn(entryAt(run * perRun + at, guards));
-                                      });
+      auto let = [&](const SizeExpr &value) {
+        return line.symbolFor(b.index(value, before[0].getType()));
+      };
+      // One past the last run has no entries, and starts where all end.
+      SizeExpr run = let(min(next + min(max(next + 1 - ownRun, 0), 1), runs));
+      SizeExpr first = let(min(run * perRun, slots));
+      Value ahead = line.countPassing(
+          lanes, let(min(perRun, slots - first)), perRun.asConstant().value_or(width),
+          [&](const SizeExpr &at) { return beatsOwn(entryAt(first + at)); });
       return Tiles{b.add(before[0], ahead)};
     };
     Tiles ahead = b.loop(ceilDiv(others, lanes.extent(1)), "others", b.zeros(lanes, b.indexType()),

@@ -1,6 +1,7 @@
 // Reductions, the normalisations that are chains of them, and pooling.
 #include "passes/fusion/Grouping.h"
 #include "passes/linalg/Lowerings.h"
+#include "passes/linalg/TopK.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -121,14 +122,24 @@ Laid lowerArgExtreme(Op op, const OpContext &context, hs::ReduceKind kind) {
   LinalgBuilder &b = context.builder;
   const Laid &input = context.inputs[0];
   bool last = op.getSelectLastIndex(), unsignedInput = isUnsigned(op.getInput());
-  Type type = computeTypeOf(input.elementType());
   bool fits32 = provablyAtMost(input.shape[op.getAxis()], std::numeric_limits<int32_t>::max());
   Type indexType = b.getIntegerType(fits32 ? 32 : 64);
-  Laid values = b.map(input, [&](ValueRange x) { return widenExactly(b, x[0]); });
+  // A GPU would wait for the many comparisons that it takes for NaN to win among floats.
+  bool takesKeys = b.chip().isGpu() && isa<FloatType>(input.elementType());
+  Laid values = b.map(input, [&](ValueRange x) {
+    Value element = widenExactly(b, x[0]);
+    if (takesKeys && kind == hs::ReduceKind::Min)
+      element = arith::NegFOp::create(b, element);
+    return takesKeys ? buildOrderKey(b, element, false) : element;
+  });
+  Type type = values.elementType();
+  if (takesKeys)
+    kind = hs::ReduceKind::Max;
   Laid positions = b.map(buildIota(b, input.shape, static_cast<int>(op.getAxis())),
                          [&](ValueRange x) { return b.narrow(x[0], indexType); });
+  // No key ties with its identity, and a zero there keeps the high half of every index zero.
   TypedAttr identities[] = {identityOf(b, chooseCombiner(kind, type, unsignedInput), type),
-                            scalarAttr(indexType, last ? 0 : -1)};
+                            scalarAttr(indexType, last || takesKeys ? 0 : -1)};
   Laid winner = b.reduce({values, positions}, op.getAxis(), identities, [&](ValueRange x) {
     Value wins =
         beats(b, x.take_front(2), x.take_back(2), kind == hs::ReduceKind::Max, last, unsignedInput);

@@ -15,30 +15,6 @@ Laid widened(LinalgBuilder &b, const Laid &input) {
   return b.map(input, [&](ValueRange x) { return widenExactly(b, x[0]); });
 }
 
-/// A signed integer that orders as `hs.top_k` orders the element.
-Value buildKey(LinalgBuilder &b, Value element, bool isUnsigned) {
-  unsigned width = std::max(element.getType().getIntOrFloatBitWidth(), 32U);
-  IntegerType type = b.getIntegerType(width);
-  auto constant = [&](const APInt &bits) {
-    return arith::ConstantOp::create(b, b.getIntegerAttr(type, bits));
-  };
-  if (isa<IntegerType>(element.getType())) {
-    if (element.getType() != type)
-      return isUnsigned ? arith::ExtUIOp::create(b, type, element).getResult()
-                        : arith::ExtSIOp::create(b, type, element).getResult();
-    return isUnsigned ? arith::XOrIOp::create(b, element, constant(APInt::getSignMask(width)))
-                      : element;
-  }
-  Value number = widenExactly(b, element), greatest = constant(APInt::getSignedMaxValue(width));
-  Value bits = arith::BitcastOp::create(b, type, number), zero = b.scalar(type, 0);
-  Value magnitude = arith::AndIOp::create(b, bits, greatest);
-  Value isNegative = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, bits, zero);
-  Value key =
-      arith::SelectOp::create(b, isNegative, arith::SubIOp::create(b, zero, magnitude), magnitude);
-  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, number, number);
-  return arith::SelectOp::create(b, isNan, greatest, key);
-}
-
 /// Whether the lines alone keep `workers` threads busy, at any size that is not 0.
 bool hasLinesFor(int64_t workers, Value tensor, int64_t axis) {
   SizeList shape = plan::getShape(tensor);
@@ -63,8 +39,8 @@ Value buildScan(LinalgBuilder &b, arith::AtomicRMWKind kind, Value input, int64_
 }
 
 /// Orders the updates of each line by their targets, and keeps the order of those with one target.
-void sortByTarget(LinalgBuilder &b, Laid &targets, Laid &updates, const AxisOrder &order,
-                  int axis, const SizeExpr &targetCount) {
+void sortByTarget(LinalgBuilder &b, Laid &targets, Laid &updates, const AxisOrder &order, int axis,
+                  const SizeExpr &targetCount) {
   Type type = b.getIntegerType(provablyAtMost(targetCount, INT32_MAX) ? 32 : 64);
   auto keyOf = [&](ValueRange x) -> Value {
     return arith::SubIOp::create(b, b.scalar(type, 0), b.narrow(x[0], type));
@@ -87,16 +63,17 @@ Laid lower(hs::ScanOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
   AxisOrder order = context.inputs[0].order();
   Value input = b.arrange(widened(b, context.inputs[0]), order).tensor;
-  Value totals = buildScan(
-      b, chooseCombiner(op.getKind(), context.elementType, isUnsigned(op.getInput())), input,
-      positionIn(order, op.getAxis()), op.getExclusive(), op.getReverse(), b.chip().isGpu() ? 2 : 0);
+  Value totals =
+      buildScan(b, chooseCombiner(op.getKind(), context.elementType, isUnsigned(op.getInput())),
+                input, positionIn(order, op.getAxis()), op.getExclusive(), op.getReverse(),
+                b.chip().isGpu() ? 2 : 0);
   return narrowTo(b, {totals, order, context.shape}, context.elementType);
 }
 
 Laid lower(hs::TopKOp op, const OpContext &context) {
   LinalgBuilder &b = context.builder;
   auto keyOf = [&](ValueRange x) -> Value {
-    Value key = buildKey(b, x[0], isUnsigned(op.getInput()));
+    Value key = buildOrderKey(b, x[0], isUnsigned(op.getInput()));
     return op.getSmallest() ? arith::SubIOp::create(b, b.scalar(key.getType(), -1), key) : key;
   };
   auto axis = static_cast<int>(op.getAxis());

@@ -1,5 +1,5 @@
-// The CPU takes each line whole. A GPU merges runs of entries, with a thread for each entry. There an
-// i32 key and its position make one i64, so that no comparison has to look a key up.
+// The CPU takes each line whole. A GPU merges runs of entries, with a thread for each entry. There
+// an i32 key and its position make one i64, so that no comparison has to look a key up.
 #include "passes/linalg/TopK.h"
 
 #include "passes/linalg/Lowerings.h"
@@ -41,7 +41,8 @@ Laid merge(LinalgBuilder &b, const Laid &entries, const SizeExpr &count, int axi
 Laid packEntries(LinalgBuilder &b, const Laid &keys, int axis) {
   return b.map({keys, buildIota(b, keys.shape, axis)}, [&](ValueRange x) -> Value {
     Type wide = b.getI64Type();
-    Value high = arith::ShLIOp::create(b, arith::ExtSIOp::create(b, wide, x[0]), b.scalar(wide, 32));
+    Value high =
+        arith::ShLIOp::create(b, arith::ExtSIOp::create(b, wide, x[0]), b.scalar(wide, 32));
     return arith::OrIOp::create(b, high,
                                 arith::XOrIOp::create(b, x[1], b.scalar(wide, kPositionMask)));
   });
@@ -54,7 +55,7 @@ Value positionOf(LinalgBuilder &b, Value entry) {
 
 /// The length of chunk that leaves about as many chunks as candidates, or 1 if chunks do not pay.
 int64_t chooseChunk(const SizeExpr &length, const SizeExpr &count) {
-  constexpr int64_t kShortLine = 2048, kUsualLine = 1 << 17, kShortestChunk = 4;
+  constexpr int64_t kShortLine = 512, kUsualLine = 1 << 17, kShortestChunk = 4;
   if (provablyAtMost(length, kShortLine))
     return 1;
   for (int64_t chunk = kLongestChunk; chunk >= kShortestChunk; chunk /= 2)
@@ -73,14 +74,15 @@ Laid cutIntoChunks(LinalgBuilder &b, const Laid &keys, int axis, int64_t chunk) 
   return dense(b.reshape(store(b, packEntries(b, padded, axis)), shape));
 }
 
-/// The entries of the `count` chunks whose best entries are best. They hold the best `count` of all,
-/// since an entry of another chunk is beaten by one from each of these.
+/// The entries of the `count` chunks whose best entries are best. They hold the best `count` of
+/// all, since an entry of another chunk is beaten by one from each of these.
 Laid findCandidates(LinalgBuilder &b, const Laid &keys, function_ref<Laid()> remakeKeys,
                     const SizeExpr &count, int axis, int64_t chunk) {
   Laid entries = cutIntoChunks(b, keys, axis, chunk);
-  Laid leaders = b.reduce(entries, axis + 1, TypedAttr(b.getI64IntegerAttr(INT64_MIN)), [&](ValueRange x) {
-    return LinalgBuilder::Scalars{arith::MaxSIOp::create(b, x[0], x[1])};
-  })[0];
+  Laid leaders =
+      b.reduce(entries, axis + 1, TypedAttr(b.getI64IntegerAttr(INT64_MIN)), [&](ValueRange x) {
+        return LinalgBuilder::Scalars{arith::MaxSIOp::create(b, x[0], x[1])};
+      })[0];
 
   // What two kernels share is stored, which takes longer than making the few candidates again.
   entries = cutIntoChunks(b, remakeKeys(), axis, chunk);
@@ -121,11 +123,34 @@ Value findPositions(LinalgBuilder &b, function_ref<Laid()> makeKeys, const SizeE
   int64_t chunk = chooseChunk(keys.shape[axis], count);
   Laid entries = chunk == 1 ? packEntries(b, keys, axis)
                             : findCandidates(b, keys, makeKeys, count, axis, chunk);
-  return store(b, b.map(merge(b, entries, count, axis),
-                        [&](ValueRange x) { return positionOf(b, x[0]); }));
+  return store(
+      b, b.map(merge(b, entries, count, axis), [&](ValueRange x) { return positionOf(b, x[0]); }));
 }
 
 } // namespace
+
+Value buildOrderKey(LinalgBuilder &b, Value element, bool isUnsigned) {
+  unsigned width = std::max(element.getType().getIntOrFloatBitWidth(), 32U);
+  IntegerType type = b.getIntegerType(width);
+  auto constant = [&](const APInt &bits) {
+    return arith::ConstantOp::create(b, b.getIntegerAttr(type, bits));
+  };
+  if (isa<IntegerType>(element.getType())) {
+    if (element.getType() != type)
+      return isUnsigned ? arith::ExtUIOp::create(b, type, element).getResult()
+                        : arith::ExtSIOp::create(b, type, element).getResult();
+    return isUnsigned ? arith::XOrIOp::create(b, element, constant(APInt::getSignMask(width)))
+                      : element;
+  }
+  // Adding zero turns -0 into 0. Then the magnitude of a negative number has its bits flipped.
+  Value number = widenExactly(b, element), greatest = constant(APInt::getSignedMaxValue(width));
+  Value bits = arith::BitcastOp::create(
+      b, type, arith::AddFOp::create(b, number, b.scalar(number.getType(), 0)));
+  Value sign = arith::ShRSIOp::create(b, bits, b.scalar(type, width - 1));
+  Value key = arith::XOrIOp::create(b, bits, arith::AndIOp::create(b, sign, greatest));
+  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, number, number);
+  return arith::SelectOp::create(b, isNan, greatest, key);
+}
 
 Laid buildTopK(LinalgBuilder &b, const Laid &input, LinalgBuilder::Body keyOf,
                const SizeExpr &count, int axis, const AxisOrder &order) {
