@@ -119,6 +119,13 @@ bool isWorthStoringThrough(Operation *view) {
          map.getResults().back() == getAffineDimExpr(map.getNumDims() - 1, view->getContext());
 }
 
+/// Whether `op` only converts to a wider type, which takes more memory than its operand.
+bool onlyWidens(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic && !isAnchor(op) && generic.getBody()->getOperations().size() == 2 &&
+         isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(generic.getBody()->front());
+}
+
 bool hasOneLongRow(ArrayRef<Loop> loops) {
   SizeExpr rows = 1, length = 1;
   for (const Loop &loop : loops)
@@ -263,9 +270,9 @@ private:
 
   void placeForReaders(int index) {
     Step &step = steps_[index];
-    // A view that nothing in its cluster reads is better left to its readers.
-    if (step.home != kNone && step.isView && !step.mustStore &&
-        !llvm::is_contained(step.readers, step.home) && !isWorthStoringThrough(step.op)) {
+    // A view that nothing in its cluster reads is better left to its readers. So is a widening.
+    if (step.home != kNone && !step.mustStore && !llvm::is_contained(step.readers, step.home) &&
+        (step.isView ? !isWorthStoringThrough(step.op) : onlyWidens(step.op))) {
       llvm::erase(clusters_[step.home].members, index);
       step.home = kNone;
     }

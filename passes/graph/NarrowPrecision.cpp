@@ -75,12 +75,24 @@ public:
     if (!follows ||
         !(isa<hs::SoftmaxOp, hs::PadOp>(op) || (elementwise && keepsMagnitude(elementwise))))
       return;
+    if (elementwise && elementwise.getKind() == Kind::Add)
+      roundEarlierBranch(op->getOperand(0), op->getOperand(1));
     derived_.insert(result);
     if (!result.hasOneUse())
       replace(result, {});
   }
 
 private:
+  /// Where two branches meet, the earlier one has waited in memory.
+  void roundEarlierBranch(Value one, Value other) {
+    if (!derived_.contains(one) || !derived_.contains(other) ||
+        one.getParentBlock() != other.getParentBlock())
+      return;
+    Value earlier = one.getDefiningOp()->isBeforeInBlock(other.getDefiningOp()) ? one : other;
+    if (!producedBy(earlier, Kind::Convert))
+      replace(earlier, {});
+  }
+
   /// An input may be an additive mask.
   bool mayBeHuge(Value value) const {
     return isF32(value) && (huge_.contains(value) || !value.getDefiningOp<hs::TensorOp>());

@@ -39,6 +39,23 @@ func.func @main(%x: !row) -> (!row, !row, !row) {
 
 // -----
 
+// A later kernel reads a result in its narrow type, and widens it by itself.
+// CHECK-LABEL: func.func @main
+// CHECK-NEXT: %[[A:.+]] = plan.launch @contract_0 {{.*}} -> tensor<?x8xf16>
+// CHECK-NEXT: plan.launch @contract_1 {{.*}} -> tensor<?x8xf32>
+!rows = !hs.tensor<[n, 8], f16>
+!wide = !hs.tensor<[n, 8], f32>
+func.func @main(%x: !rows, %w: !hs.tensor<[8, 8], f16>) -> !wide {
+  %0 = hs.dot %x, %w : (!rows, !hs.tensor<[8, 8], f16>) -> !rows
+  %1 = hs.convert %0 : !rows -> !wide
+  %2 = hs.dot %0, %w : (!rows, !hs.tensor<[8, 8], f16>) -> !rows
+  %3 = hs.convert %2 : !rows -> !wide
+  %4 = hs.add %1, %3 : !wide
+  return %4 : !wide
+}
+
+// -----
+
 // Equal products with their epilogues share one kernel.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.+]] = plan.launch @contract_0 sizes [n](%arg0, %arg1)
