@@ -19,11 +19,13 @@ Value expm1(Value x) { return apply(Kind::Expm1, {x}); }
 Value softplus(Value x) { return maximum(x, 0) + apply(Kind::Log1p, {exp(-abs(x))}); }
 Value elu(Value x, double alpha) { return where(x < 0, expm1(x) * alpha, x); }
 
+Value erfGelu(Value x) { return x * 0.5 * (apply(Kind::Erf, {x * (1 / std::numbers::sqrt2)}) + 1); }
+
 /// In f32, 1 + erf cancels to noise for a negative x. So there the normal distribution is the
 /// sigmoid of an odd polynomial, a minimax fit: within 2e-7, and down to -5 within 0.1% of itself.
 Value gelu(Value x, double, double) {
   if (x.type() == ElementType::F64)
-    return x * 0.5 * (apply(Kind::Erf, {x * (1 / std::numbers::sqrt2)}) + 1);
+    return erfGelu(x);
   Value square = minimum(x * x, 36), slope = filled(x, {}, -4.58651277e-11);
   for (double coefficient : {5.83779691e-09, -3.02913236e-07, 8.15708336e-06, -0.000110800836,
                              -6.7167799e-05, 0.0726705119, 1.59576809})
@@ -113,6 +115,9 @@ Value activate(std::string_view name, Value x, std::optional<double> alpha,
     return index < activation.parameters.size() ? activation.parameters[index].second : 0;
   };
   Value wide = activation.isOneOp ? x : asFloat(x);
+  // The shorter form's noise is under 2e-6, where f16 has few digits left.
+  if (name == "Gelu" && x.type() == ElementType::F16)
+    return cast(erfGelu(wide), x.type());
   return cast(activation.formula(wide, alpha.value_or(fallback(0)), beta.value_or(fallback(1))),
               x.type());
 }

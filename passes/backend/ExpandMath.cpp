@@ -104,9 +104,10 @@ Lanes divideByConstant(Lanes x, double divisor) {
                 estimate);
 }
 
-/// As in a GELU of narrow floats: 1 is added to the result, so only its absolute error counts.
+/// As in a GELU or a sigmoid of narrow floats: 1 is added to the result, so its least digits and
+/// its tiny values do not count.
 bool mayBeRough(Operation *op) {
-  if (!isa<math::ErfOp, math::TanhOp>(op) || !op->hasOneUse() ||
+  if (!isa<math::ErfOp, math::TanhOp, math::ExpOp>(op) || !op->hasOneUse() ||
       !bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
                           arith::FastMathFlags::afn))
     return false;
@@ -135,7 +136,9 @@ private:
 
   Expansion expansionOf(Operation *op) {
     if (mayBeRough(op) && operand(op, 0).isSingleOnGpu())
-      return (isa<math::ErfOp>(op) ? roughErf : roughTanh)(operand(op, 0));
+      return (isa<math::ErfOp>(op)    ? roughErf
+              : isa<math::TanhOp>(op) ? roughTanh
+                                      : roughExp)(operand(op, 0));
     if (isa_and_present<math::MathDialect>(op->getDialect()))
       if (Unary function = findUnary(op))
         return function(operand(op, 0));
@@ -151,9 +154,25 @@ private:
         .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return expandExtremum(op); })
         .Case([&](arith::TruncFOp truncation) {
           bool toBfloat = getElementTypeOrSelf(truncation.getType()).isBF16();
-          return toBfloat ? Expansion(operand(op, 0)) : std::nullopt;
+          return toBfloat ? Expansion(operand(op, 0)) : roundPair(truncation);
         })
         .Default(Expansion());
+  }
+
+  /// LLVM would round each lane by itself if both are widened again. NVIDIA's assembler then pairs
+  /// them too early, ahead of the wait for a wgmma, and so has to run each wgmma alone.
+  Expansion roundPair(arith::TruncFOp op) {
+    Lanes pair(emitter_, op.getIn());
+    if (emitter_.chip.backend != Backend::Nvidia || pair.count() != 2 || !pair.element().isF32() ||
+        llvm::none_of(op->getUsers(), llvm::IsaPred<arith::ExtFOp>))
+      return std::nullopt;
+    auto lane = [&](int number) {
+      Value position = emitter_.constant(emitter_.builder.getI32IntegerAttr(number));
+      return pair.emit<LLVM::ExtractElementOp>(pair.value(), position).value();
+    };
+    return pair.emit<LLVM::CallIntrinsicOp>(op.getType(),
+                                            emitter_.builder.getStringAttr("llvm.nvvm.ff2f16x2.rn"),
+                                            ValueRange{lane(1), lane(0)});
   }
 
   Lanes expandPower(math::PowFOp op) {
@@ -171,6 +190,9 @@ private:
       return std::nullopt;
     if (bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::arcp))
       return quickDivide(operand(op, 0), operand(op, 1));
+    // `afn` marks a divisor of at least 1. Scaling it keeps a denormal quotient from being flushed.
+    if (bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
+      return quickDivide(operand(op, 0) * 0x1p-24, operand(op, 1) * 0x1p-24);
     double divisor = constantOf(op.getRhs()).value_or(0);
     int exponent = 0;
     // LLVM multiplies by the reciprocal of a power of two by itself.

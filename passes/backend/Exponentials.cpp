@@ -295,6 +295,8 @@ Lanes roughTanh(Lanes x) {
   return mulAdd(quickDivide(x.real(1), quickExp2(x * (2 * log2e)) + 1.0), -2.0, 1.0);
 }
 
+Lanes roughExp(Lanes x) { return quickExp2(x * log2e); }
+
 Lanes sinh(Lanes x) {
   static const Polynomial kSmall = Polynomial::forOdd(sinhl, 1, {4, 7});
   Lanes a = abs(x), half = halfExp(a);

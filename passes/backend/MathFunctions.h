@@ -40,6 +40,8 @@ Lanes erf(Lanes x);
 /// On a GPU, within 1e-6 of erf and tanh. That is no relative bound near zero.
 Lanes roughErf(Lanes x);
 Lanes roughTanh(Lanes x);
+/// On a GPU, within 5e-6 of its value, and zero in place of a denormal number.
+Lanes roughExp(Lanes x);
 
 Lanes sinh(Lanes x);
 Lanes cosh(Lanes x);

@@ -260,6 +260,12 @@ Value KernelBuilder::relayout(Value source, const Layout &layout, int64_t column
 Value KernelBuilder::apply(Operation *op, ValueRange operands) {
   Operation *copy = insert(op->clone());
   copy->setOperands(operands);
+  // Narrow results do not need the last bits of f32.
+  if (isa<math::ErfOp, math::TanhOp, math::ExpOp>(op) &&
+      llvm::all_of(problem.stores, [](const Store &store) {
+        return store.value->type.isF16() || store.value->type.isBF16();
+      }))
+    copy->setAttr("fastmath", getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::afn));
   if (tile::isTile(operands.front().getType()))
     copy->getResult(0).setType(withElement(operands.front().getType(), op->getResult(0).getType()));
   return copy->getResult(0);

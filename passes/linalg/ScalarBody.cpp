@@ -133,7 +133,8 @@ Value Emitter::onFloats(Kind kind, Value a, Value b) {
   case Kind::Sigmoid: {
     Value one = number(a, 1);
     return make<arith::DivFOp>(one,
-                               make<arith::AddFOp>(one, make<math::ExpOp>(make<arith::NegFOp>(a))));
+                               make<arith::AddFOp>(one, make<math::ExpOp>(make<arith::NegFOp>(a))),
+                               arith::FastMathFlags::afn);
   }
   case Kind::Round:
     return make<math::RoundEvenOp>(a);
@@ -296,14 +297,6 @@ Value buildScalar(OpBuilder &builder, Operation *elementwise, ValueRange scalars
     result = emitter.onIntegers(kind, wide.front(), wide.back(), isSigned(from));
   if (!isNarrowFloat(to))
     return result;
-  // A narrow result does not need the last bits of f32. No f16 is as small as an f32 denormal.
-  auto allow = [&](arith::FastMathFlags flags) {
-    result.getDefiningOp()->setAttr("fastmath", builder.getAttr<arith::FastMathFlagsAttr>(flags));
-  };
-  if (kind == Kind::Erf || kind == Kind::Tanh)
-    allow(arith::FastMathFlags::afn);
-  if (kind == Kind::Sigmoid && to.isF16())
-    allow(arith::FastMathFlags::arcp);
   return emitter.make<arith::TruncFOp>(to, result, arith::RoundingModeAttr(), contract);
 }
 

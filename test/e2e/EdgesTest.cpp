@@ -196,6 +196,15 @@ TEST(Edges, NarrowGelusKeepTheirTails) {
   }
 }
 
+TEST(Edges, SigmoidsKeepTheirTails) {
+  ProgramBuilder b;
+  Value logarithm = b.op("log", {b.op("sigmoid", {b.input("x", F32, {"n"})})});
+  b.output("wide", logarithm);
+  b.output("narrow", convert(b, b.op("log", {b.op("sigmoid", {b.input("y", F32, {"n"})})}), F16));
+  Tensor x = f32({9}, {-kInf, -88.5, -87.5, -20, 0, 3, 100, kInf, kNan});
+  Check(b).on({x, x});
+}
+
 TEST(Edges, AnInfinityStaysInsideItsWindows) {
   Check(oneOp("convolution", F32, {{1, 1, 5}, {1, 1, 2}}, {{"pads", {1, 0}}}))
       .on({f32({1, 1, 5}, {1, 1, 1, kInf, 1}), f32({1, 1, 2}, {1, 2})},
