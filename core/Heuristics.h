@@ -19,7 +19,8 @@ constexpr std::string_view kPasses = "passes";
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether A and B are plain strided matrices, with no window or other view.
 constexpr std::string_view kStrided = "strided";
-/// Of a contraction: 2 if its epilogue has a function, else 1 if it reads a tile like its own.
+/// Of a contraction: 1 if its epilogue reads a tile like its own or many vectors, else 2 if it has
+/// a function.
 constexpr std::string_view kHeavyEpilogue = "heavy_epilogue";
 /// Of a contraction: whether B is a weight that was packed for this chip.
 constexpr std::string_view kPacked = "packed";

@@ -149,8 +149,11 @@ void enterLargeTiles(Contest &contest, const ScheduleRequest &request,
   for (const LargeTile &tile : kLargeTiles) {
     // Short rings hide latency only beside other blocks.
     bool isAlone = countTiles(request, tile.rows, tile.columns) <= request.chip.computeUnits;
-    if ((tile.teams > 0 && !isAligned) || (!isStrided && tile.rows * tile.columns > 128 * 256) ||
-        (tile.stages < 4 && isAlone))
+    // Guards on all of an epilogue's loads would push a wide tile's sums out of their registers.
+    bool spills = weight == 1 && tile.teams > 0 && tile.columns > 192 && request.n.exact &&
+                  request.n.value % tile.columns != 0;
+    if (spills || (tile.teams > 0 && !isAligned) ||
+        (!isStrided && tile.rows * tile.columns > 128 * 256) || (tile.stages < 4 && isAlone))
       continue;
     Schedule schedule =
         startSchedule(instruction, tile.rows, tile.columns, chooseDepth(request), tile.stages);

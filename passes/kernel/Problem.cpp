@@ -210,15 +210,18 @@ Type chooseVectorType(const Problem &problem) {
 }
 
 int weighEpilogue(const Problem &problem) {
-  int weight = 0;
+  // So much for each column fills as many registers as a tile of narrow floats does.
+  constexpr int64_t kHeavyColumnBytes = 8;
+  bool hasFunction = false;
+  int64_t columnBytes = 0;
   for (const Node &node : problem.nodes) {
-    if (isa_and_nonnull<math::MathDialect>(node.op ? node.op->getDialect() : nullptr))
-      return 2;
-    if (node.kind == Kind::Load && problem.m.appearsIn(node.offset) &&
-        problem.n.appearsIn(node.offset))
-      weight = 1;
+    hasFunction |= isa_and_nonnull<math::MathDialect>(node.op ? node.op->getDialect() : nullptr);
+    if (node.kind == Kind::Load && problem.n.appearsIn(node.offset) &&
+        !problem.k.appearsIn(node.offset))
+      columnBytes += problem.m.appearsIn(node.offset) ? kHeavyColumnBytes
+                                                      : node.type.getIntOrFloatBitWidth() / 8;
   }
-  return weight;
+  return columnBytes >= kHeavyColumnBytes ? 1 : hasFunction ? 2 : 0;
 }
 
 std::vector<int> findAlignmentSymbols(const Problem &problem, int64_t lanes) {

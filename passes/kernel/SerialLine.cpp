@@ -7,7 +7,12 @@ using namespace mlir;
 namespace hotshape {
 namespace {
 
-constexpr int64_t kGpuThreads = 64, kCpuLanes = 16;
+constexpr int64_t kCpuLanes = 16;
+
+/// Small blocks spread a few workers over all units. Many would wait for their blocks to start.
+int64_t threadsFor(const Chip &chip, const SizeExpr &workers) {
+  return provablyAtMost(int64_t{1024} * chip.computeUnits, workers) ? 256 : 64;
+}
 
 /// At least the number of its binary digits, which a size that is not constant gives in steps.
 /// Sizes that a kernel with 32-bit offsets takes give at most 30.
@@ -32,7 +37,7 @@ Line::Line(KernelBuilder &b, Operation *op, int64_t axis, const SizeExpr &parts,
   layout_ = Layout().registers(lanes_, 0);
   parts_ = parts;
   count_ = outerCount_ * parts * floorDiv(stride_, lanes_);
-  int64_t threads = isGpu ? kGpuThreads : 1;
+  int64_t threads = isGpu ? threadsFor(b.chip, count_) : 1;
   number_ = b.launch(ceilDiv(count_, threads), threads, count_ * (steps + 4) * 4) * threads +
             SizeExpr::index(tile::kThread, threads);
   b.waitForPreviousKernel();
