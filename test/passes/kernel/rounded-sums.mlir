@@ -11,7 +11,7 @@
 func.func @main(%a: !a, %b: !b) -> !c {
   %c = hs.dot %a, %b : (!a, !b) -> !c
   %wide = hs.convert %c : !c -> !wide
-  %active = hs.tanh %wide : !wide
+  %active = hs.sigmoid %wide : !wide
   %y = hs.convert %active : !wide -> !c
   return %y : !c
 }
