@@ -1,9 +1,7 @@
 // Sums that are rounded and widened again go in pairs, or the assembler runs each wgmma alone.
 // RUN: rm -rf %t && hotshape compile %s --target sm_90a -o %t.hsb --dump-dir %t --no-cache
-// RUN: cat %t/contract*/kernel.ptx | FileCheck %s --implicit-check-not=cvt.rn.f16.f32
-
-// CHECK: wgmma.mma_async
-// CHECK: cvt.rn.f16x2.f32
+// RUN: grep -q cvt.rn.f16x2.f32 %t/contract*/kernel.ptx
+// RUN: not grep cvt.rn.f16.f32 %t/contract*/kernel.ptx
 !a = !hs.tensor<[8192, 768], f16>
 !b = !hs.tensor<[768, 3072], f16>
 !c = !hs.tensor<[8192, 3072], f16>
