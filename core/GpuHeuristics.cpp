@@ -92,7 +92,20 @@ Schedule chooseRowReduce(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
+/// More places share more loads, as long as enough threads are left.
+std::optional<Schedule> chooseWindows(const ScheduleRequest &request, int lanes) {
+  if (!request.problem.traits.contains(traits::kSlidingRow))
+    return std::nullopt;
+  int64_t vectors = request.m.value * request.n.value / lanes;
+  int places = vectors >= threadsToFill(request.chip) ? 4 : 2;
+  if (vectors < threadsToFill(request.chip) / 4)
+    return std::nullopt;
+  return Schedule{.tileN = 128 * lanes, .unitsN = 128, .registerM = places, .vector = lanes};
+}
+
 Schedule chooseColumnReduce(const ScheduleRequest &request, int lanes) {
+  if (std::optional<Schedule> windows = chooseWindows(request, lanes))
+    return *windows;
   int64_t vectors = divideUp(request.m.value * request.n.value, lanes), k = request.k.value;
   Schedule schedule;
   schedule.vector = lanes;

@@ -15,6 +15,8 @@ constexpr std::string_view kTurns = "turns";
 constexpr std::string_view kAlongK = "along_k";
 /// Of a reduction: how often it goes through a row. Only one that goes once can be split.
 constexpr std::string_view kPasses = "passes";
+/// Of a reduction over a window that slides along the innermost loop of m: that loop's length.
+constexpr std::string_view kSlidingRow = "sliding_row";
 /// The length of the innermost loop of k.
 constexpr std::string_view kRun = "run";
 /// Of a contraction: whether A and B are plain strided matrices, with no window or other view.

@@ -153,7 +153,8 @@ void enterLargeTiles(Contest &contest, const ScheduleRequest &request,
     bool spills = weight == 1 && tile.teams > 0 && tile.columns > 192 && request.n.exact &&
                   request.n.value % tile.columns != 0;
     if (spills || (tile.teams > 0 && !isAligned) ||
-        (!isStrided && tile.rows * tile.columns > 128 * 256) || (tile.stages < 4 && isAlone))
+        (!isStrided && std::max(tile.teams, 1) * tile.rows * tile.columns > 128 * 256) ||
+        (tile.stages < 4 && isAlone))
       continue;
     Schedule schedule =
         startSchedule(instruction, tile.rows, tile.columns, chooseDepth(request), tile.stages);

@@ -77,8 +77,14 @@ private:
     }
     if (chip_.isGpu() && alongK_)
       return {{&S::tileM, s_.unitsM, m}, {&S::tileK, s_.unitsK * lanes, k}};
-    if (chip_.isGpu())
-      return {{&S::tileN, s_.unitsN * lanes, m * n}, {&S::tileK, s_.unitsK, k}};
+    if (chip_.isGpu()) {
+      constexpr int64_t kMostPlaces = 8;
+      std::vector<Multiple> sizes = {{&S::tileN, s_.unitsN * lanes, m * n},
+                                     {&S::tileK, s_.unitsK, k}};
+      if (int64_t row = request_.trait(traits::kSlidingRow).value; row > 1)
+        sizes.push_back({&S::registerM, 1, std::min(row, kMostPlaces)});
+      return sizes;
+    }
     if (alongK_)
       return {{&S::tileM, 1, m}, {&S::tileK, lanes, k}};
     return {{&S::registerN, lanes, n},

@@ -178,7 +178,7 @@ private:
     step.isView = step.cost == 0 && !isAnchor(op) && !standsAlone(op);
     // Every call must write its own outputs.
     step.isResult = llvm::is_contained(op->getUsers(), op->getBlock()->getTerminator());
-    step.isConstant = !standsAlone(op) && !step.isResult && !hasDynamicSize(op);
+    step.isConstant = !plan::isControl(op) && !step.isResult && !hasDynamicSize(op);
     for (Value value : tensorsReadBy(op)) {
       int index = stepOf(value);
       if (index == kNone) {
@@ -261,8 +261,9 @@ private:
       return true;
     if (step.isConstant && step.feedsCall && step.readsMemory)
       return !step.isView || isa<tensor::ConcatOp>(step.op);
+    // A product reads its operands many times, and fast only if each lies in one buffer.
     if (step.isView)
-      return false;
+      return step.feedsProduct && isa<tensor::ConcatOp>(step.op);
     bool isShared = step.readers.size() > 1;
     return step.feedsProduct || (step.cost > kCheapCost && (isShared || step.isReadAgain)) ||
            (step.readsMemory && isShared && step.isReadAgain);

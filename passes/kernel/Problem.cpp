@@ -349,6 +349,8 @@ ProblemShape summarize(const Problem &problem) {
         problem.stores, [&](const Store &store) { return problem.k.appearsIn(store.offset); });
     set(traits::kAlongK, problem.alongK ? 1 : 0);
     set(traits::kPasses, std::ssize(problem.reductions) + (storesRows ? 1 : 0));
+    if (std::optional<SizeExpr> row = findSlidingRow(problem))
+      set(traits::kSlidingRow, *row);
   } else if (problem.skeleton == Skeleton::Contract) {
     const Node *b = problem.factors[1];
     set(traits::kAAlongK, Problem::isContiguous(problem.factors[0]->offset, problem.k) ? 1 : 0);
@@ -407,6 +409,26 @@ std::optional<int> findReusableInput(const Problem &problem) {
     if (holds)
       return buffer;
   return std::nullopt;
+}
+
+std::optional<SizeExpr> findSlidingRow(const Problem &problem) {
+  constexpr int64_t kWidestWindow = 16;
+  if (problem.reductions.size() != 1 || problem.alongK || problem.m.loops.empty() ||
+      problem.k.loops.empty() || !problem.gathers.empty() ||
+      llvm::any_of(problem.stores, [&](const Store &x) { return problem.k.appearsIn(x.offset); }))
+    return std::nullopt;
+  const Loop &row = problem.m.loops.back(), &window = problem.k.loops.back();
+  // Its step is no longer than the window.
+  auto slides = [&](const Node &node) {
+    auto strideOf = [&](const Loop &loop) {
+      return node.offset.substitute(loop.name, 1) - node.offset.substitute(loop.name, 0);
+    };
+    return node.kind == Kind::Load && Problem::isContiguous(node.offset, problem.n) &&
+           node.offset.dependsOn(row.name) && node.offset.dependsOn(window.name) &&
+           provablyAtMost(strideOf(row), strideOf(window) * window.extent);
+  };
+  bool isShort = window.extent.isConstant() && window.extent.constantTerm() <= kWidestWindow;
+  return isShort && llvm::any_of(problem.nodes, slides) ? std::optional(row.extent) : std::nullopt;
 }
 
 bool isPanelled(const SizeExpr &offset, const Problem &problem) {

@@ -132,6 +132,9 @@ bool canSkipZeros(const Problem &problem);
 /// Of a map or a contraction with one result: a buffer of which each element is read only to give
 /// the result's element at the same place, as a residual is.
 std::optional<int> findReusableInput(const Problem &problem);
+/// Of one reduction over a short window that slides along the innermost loop of m: that loop's
+/// extent.
+std::optional<SizeExpr> findSlidingRow(const Problem &problem);
 /// Whether the rows of B follow each other so closely that the CPU need not pack them.
 bool isPanelled(const SizeExpr &offset, const Problem &problem);
 

@@ -232,6 +232,9 @@ bool goesThroughRowsOnce(const Problem &problem) {
 void emitReduce(KernelBuilder &b) {
   if (!b.chip.isGpu() && !b.problem.alongK && b.schedule.stages > 1)
     return emitCpuColumns(b);
+  if (b.chip.isGpu() && b.schedule.registerM > 1 && b.schedule.unitsK == 1 &&
+      b.schedule.splitK == 1 && findSlidingRow(b.problem))
+    return emitGpuWindows(b);
   Layout layout = chooseLayout(b);
   int64_t vectors = layout.count(Layout::Owner::Register) / layout.vectorWidth();
   SizeExpr steps = ceilDiv(b.extentOf(b.problem.k), b.schedule.tileK);

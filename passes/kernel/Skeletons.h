@@ -12,6 +12,7 @@ void emitCpuContraction(KernelBuilder &builder);
 void emitCpuSparseContraction(KernelBuilder &builder);
 void emitCpuAttention(KernelBuilder &builder);
 void emitCpuColumns(KernelBuilder &builder);
+void emitGpuWindows(KernelBuilder &builder);
 void emitGpuContraction(KernelBuilder &builder);
 void emitGpuAttention(KernelBuilder &builder);
 

@@ -78,6 +78,17 @@ TEST(Large, TopKOfAMillion) {
   Check(oneOp("top_k", F32, {{"n"}}, {{"count", "n"}, {"along", 0}})).on({x});
 }
 
+TEST(SerialEdges, ConstantsGoThroughThemAtLoad) {
+  ProgramBuilder b;
+  Value table = weights(b, F32, {5000});
+  Value order = b.op("top_k", {table}, {{"count", 5000}, {"along", 0}});
+  Value moved = b.op("scatter", {table, order, table}, {{"along", 0}});
+  Value peaks = b.op("scan", {moved}, {{"kind", "max"}, {"along", 0}});
+  b.output("y", b.op("add", {b.input("x", F32, {"n", 5000}), peaks}));
+  b.output("order", order);
+  Check(b).at({{"n", 2}});
+}
+
 TEST(SerialEdges, ScansMayLeaveTheElementOutAndRunBackwards) {
   Check(oneOp("scan", F32, {{"n"}},
               {{"kind", "sum"}, {"along", 0}, {"exclusive", true}, {"reverse", true}}))

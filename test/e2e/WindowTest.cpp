@@ -75,6 +75,25 @@ INSTANTIATE_TEST_SUITE_P(Convolution, Window, testing::ValuesIn(kConvolutions),
 INSTANTIATE_TEST_SUITE_P(Pool, Window, testing::ValuesIn(kPools),
                          testing::PrintToStringParamName());
 
+// A GPU thread takes three places of a row, which is then ragged, whole and too short.
+TEST(Windows, NeighboursShareTheirLoads) {
+  for (const char *chip : {"sm_90a", "gfx942"}) {
+    ProgramBuilder b;
+    Value x = transpose(b, b.input("x", F16, {2, 5, "s", 16}), {0, 3, 1, 2});
+    Attribute depthwise = {"groups", 16};
+    Value padded = b.op("convolution", {x, weights(b, F16, {16, 1, 3, 5})},
+                        {depthwise, {"pads", {1, 2, 1, 2}}});
+    b.output("padded", relu(b, b.op("add", {padded, x})));
+    b.output("bare", b.op("convolution", {x, weights(b, F16, {16, 1, 2, 2})}, {depthwise}));
+    b.output("max", b.op("pool", {x}, {kMax, kThreeByThree, kHalving, kSame}));
+    Check(b.build(),
+          ChipSchedule{chip, {"", "register_m=3 units_k=1 split_k=1 units_n=64 tile_n=512"}})
+        .at({{"s", 13}})
+        .at({{"s", 6}})
+        .at({{"s", 2}});
+  }
+}
+
 TEST(Windows, WeightsMayBeAnInput) {
   Check(oneOp("convolution", F32, {{"n", 6, 5, 5}, {4, 3, 3, 3}}, {kSame, {"groups", 2}}))
       .at({{"n", 2}});

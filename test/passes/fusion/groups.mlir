@@ -56,6 +56,23 @@ func.func @main(%x: !rows, %w: !hs.tensor<[8, 8], f16>) -> !wide {
 
 // -----
 
+// A concatenation that a product reads is stored first. A serial op on constants runs once.
+// CHECK-LABEL: func.func @main
+// CHECK: %[[W:.+]] = plan.launch once @scan
+// CHECK: %[[BOTH:.+]] = plan.launch @map{{.*}}(%arg0)
+// CHECK-NEXT: plan.launch @contract{{.*}}(%[[BOTH]],
+!half = !hs.tensor<[n, 1], f32>
+!rows = !hs.tensor<[n, 2], f32>
+func.func @main(%x: !half) -> !rows {
+  %steps = hs.literal dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %w = hs.scan sum %steps along 0 : !hs.tensor<[2, 2], f32>
+  %both = hs.concat %x, %x along 1 : (!half, !half) -> !rows
+  %y = hs.dot %both, %w : (!rows, !hs.tensor<[2, 2], f32>) -> !rows
+  return %y : !rows
+}
+
+// -----
+
 // Equal products with their epilogues share one kernel.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.+]] = plan.launch @contract_0 sizes [n](%arg0, %arg1)
