@@ -280,7 +280,8 @@ private:
     if (step.home == kNone && shouldStore(step)) {
       int slot = anchorCount_;
       for (int reader : step.readers)
-        slot = std::min(slot, clusters_[reader].slot);
+        if (steps_[clusters_[reader].members.front()].isConstant == step.isConstant)
+          slot = std::min(slot, clusters_[reader].slot);
       startCluster(index, slot);
     }
     bool isInlined = step.home == kNone;

@@ -73,6 +73,23 @@ func.func @main(%x: !half) -> !rows {
 
 // -----
 
+// Constant work keeps its own order, though an earlier product's epilogue reads its result.
+// CHECK-LABEL: func.func @main
+// CHECK: %[[SUM:.+]] = plan.launch once @scan
+// CHECK-NEXT: %[[BIAS:.+]] = plan.launch once @map{{.*}}(%[[SUM]])
+// CHECK-NEXT: plan.launch @contract{{.*}}%[[BIAS]]
+!square = !hs.tensor<[2, 2], f32>
+func.func @main(%x: !square) -> !square {
+  %product = hs.dot %x, %x : (!square, !square) -> !square
+  %steps = hs.literal dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %sums = hs.scan sum %steps along 0 : !square
+  %bias = hs.exp %sums : !square
+  %y = hs.add %product, %bias : !square
+  return %y : !square
+}
+
+// -----
+
 // Equal products with their epilogues share one kernel.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.+]] = plan.launch @contract_0 sizes [n](%arg0, %arg1)
