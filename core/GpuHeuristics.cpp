@@ -92,15 +92,18 @@ Schedule chooseRowReduce(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
-/// More places share more loads, as long as enough threads are left.
+/// More places share more loads, as long as enough threads are left and few places are wasted.
 std::optional<Schedule> chooseWindows(const ScheduleRequest &request, int lanes) {
-  if (!request.problem.traits.contains(traits::kSlidingRow))
+  constexpr int kManyPlaces = 7, kFewPlaces = 4;
+  if (!request.problem.traits.contains(traits::kSlidingRow) ||
+      request.m.value * request.n.value / lanes < threadsToFill(request.chip) / 4)
     return std::nullopt;
-  int64_t vectors = request.m.value * request.n.value / lanes;
-  int places = vectors >= threadsToFill(request.chip) ? 4 : 2;
-  if (vectors < threadsToFill(request.chip) / 4)
-    return std::nullopt;
-  return Schedule{.tileN = 128 * lanes, .unitsN = 128, .registerM = places, .vector = lanes};
+  int64_t row = request.trait(traits::kSlidingRow).value;
+  bool fitsMany = 8 * roundUp(row, kManyPlaces) <= 9 * roundUp(row, kFewPlaces);
+  return Schedule{.tileN = 128 * lanes,
+                  .unitsN = 128,
+                  .registerM = fitsMany ? kManyPlaces : kFewPlaces,
+                  .vector = lanes};
 }
 
 Schedule chooseColumnReduce(const ScheduleRequest &request, int lanes) {
