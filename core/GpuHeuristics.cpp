@@ -70,7 +70,25 @@ Schedule chooseMap(const ScheduleRequest &request, int lanes) {
   return schedule;
 }
 
+/// Short rows that allow no whole vectors need more threads each, to keep their accesses together.
+std::optional<Schedule> chooseUnalignedRows(const ScheduleRequest &request, int lanes) {
+  constexpr int64_t kShortRow = 256, kMostAccesses = 8;
+  auto width = static_cast<int>(request.k.alignment);
+  if (width >= lanes || request.k.value > kShortRow)
+    return std::nullopt;
+  int64_t accesses = divideUp(request.k.value, width);
+  int64_t perThread = width == 1 && accesses > 16 ? kMostAccesses : 4;
+  int threads = powerOfTwoWithin(divideUp(accesses, perThread), 1, request.chip.waveSize);
+  return Schedule{.tileM = 128 / threads,
+                  .tileK = threads * width * static_cast<int>(divideUp(accesses, threads)),
+                  .unitsM = 128 / threads,
+                  .unitsK = threads,
+                  .vector = width};
+}
+
 Schedule chooseRowReduce(const ScheduleRequest &request, int lanes) {
+  if (std::optional<Schedule> unaligned = chooseUnalignedRows(request, lanes))
+    return *unaligned;
   int64_t rows = request.m.value * request.n.value, vectors = divideUp(request.k.value, lanes);
   // With many rows each thread takes several vectors; with few, latency decides.
   int64_t perThread = rows * vectors > threadsToFill(request.chip) ? 4 : 1;

@@ -174,7 +174,26 @@ void enterLargeTiles(Contest &contest, const ScheduleRequest &request,
   }
 }
 
+/// Many rows, few columns and a short sum: the time goes into each tile's hand-over and into the
+/// zeros past its edges, so tiles are tall and fit closely.
+std::optional<Schedule> chooseThinTiles(const ScheduleRequest &request,
+                                        const MatrixInstruction &instruction) {
+  constexpr int kRows = 256;
+  int64_t n = request.n.value, k = request.k.value;
+  if (request.trait(traits::kStrided).value == 0 || request.n.alignment < 8 ||
+      (n <= 32 ? k > 128 : n > 96 || k >= 64) ||
+      request.batch.value * (request.m.value / kRows) < 2 * request.chip.computeUnits)
+    return std::nullopt;
+  Schedule schedule = startSchedule(instruction, kRows, static_cast<int>(roundUp(n, 32)),
+                                    k <= 16 ? 16 : chooseDepth(request), k <= 32 ? 6 : 4);
+  schedule.producers = kWarpGroup;
+  schedule.blocks = request.chip.computeUnits;
+  return schedule;
+}
+
 Schedule chooseWgmma(const ScheduleRequest &request, const MatrixInstruction &instruction) {
+  if (std::optional<Schedule> thin = chooseThinTiles(request, instruction))
+    return *thin;
   Contest contest(request);
   enterSmallTiles(contest, request, instruction);
   if (countTiles(request, 64, 64) > request.chip.computeUnits)

@@ -36,6 +36,16 @@ TEST(WgmmaProducts, TakeTilesInTeams) {
       .at(mnk(100, 101, 20));
 }
 
+TEST(WgmmaProducts, TakeTallThinTiles) {
+  for (const char *shape : {"tile_n=32 tile_k=16", "tile_n=96 tile_k=16", "tile_n=96 tile_k=64"})
+    for (bool turnsRhs : {false, true})
+      Check(productWithResidual(F16, turnsRhs),
+            onHopper("contract", std::string(shape) + " tile_m=256 units_m=2 stages=4 blocks=2 "
+                                                      "teams=1 cluster=1 store_columns=0"))
+          .at(mnk(1100, 24, 16))
+          .at(mnk(300, 72, 40));
+}
+
 TEST(WgmmaProducts, ShareWeightsBetweenWindows) {
   ProgramBuilder b;
   b.output("y", b.op("convolution",
