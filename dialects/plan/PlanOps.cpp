@@ -44,8 +44,8 @@ SizeList getResultShape(OpResult result) {
       })
       .Case([](MergeOp op) {
         SizeList shape = getShape(op.getRuns());
-        shape[op.getAxis()] =
-            countMerged(getSize(op.getLength()), getSize(op.getCount()), op.getWidth(), op.getWays());
+        shape[op.getAxis()] = countMerged(getSize(op.getLength()), getSize(op.getCount()),
+                                          op.getWidth(), op.getWays());
         return shape;
       })
       .Case([](AttentionOp op) {
