@@ -160,6 +160,8 @@ Tensor apply(hs::AttentionOp op, const Call &call) {
       }
     }
     softmax(scores, /*takeLog=*/false);
+    if (op.getZeroNan())
+      std::ranges::replace_if(scores, [](double weight) { return std::isnan(weight); }, 0);
     multiplyAdd(scores.data(), value.data() + batch * n * e, &result[row * e], 1, n, e);
   }
   return narrow(result, call.type, call.shape);

@@ -129,7 +129,7 @@ def Hs_AttentionOp : Hs_InferredOp<"attention"> {
     The query is `[..., m, d]`, the key `[..., n, d]`, the value `[..., n, e]`, the optional bias
     `[..., m, n]` and the result `[..., m, e]`, all of one float type. It equals the unfused graph:
     a score plus its bias is rounded to that type, a row whose bias is all `-inf` gives NaN, and
-    `n` = 0 gives 0.
+    `n` = 0 gives 0. With `zero_nan`, weights that would be NaN are 0, as in PyTorch's exports.
 
     ```mlir
     %y = hs.attention %q, %k, %v scale 0.125
@@ -138,8 +138,9 @@ def Hs_AttentionOp : Hs_InferredOp<"attention"> {
     ```
   }];
   let arguments = (ins Hs_Tensor:$query, Hs_Tensor:$key, Hs_Tensor:$value,
-                       Optional<Hs_Tensor>:$bias, Hs_FloatAttr:$scale);
-  let assemblyFormat = "$query `,` $key `,` $value (`bias` $bias^)? `scale` $scale " # kAllTypes;
+                       Optional<Hs_Tensor>:$bias, Hs_FloatAttr:$scale, UnitAttr:$zero_nan);
+  let assemblyFormat = "$query `,` $key `,` $value (`bias` $bias^)? `scale` $scale "
+                       # "(`zero_nan` $zero_nan^)? " # kAllTypes;
 }
 
 def Hs_ScanOp : Hs_InferredOp<"scan", [AllTypesMatch<["input", "result"]>]> {

@@ -76,7 +76,8 @@ def Plan_CheckedIndexOp : Plan_Op<"checked_index", [Pure]> {
 def Plan_AttentionOp : Plan_Op<"attention", [Pure, AttrSizedOperandSegments]> {
   let summary = "softmax(scale * query * transpose(key) + bias) * value, in one kernel";
   let description = [{
-    The shapes are those of `hs.attention`. The result has the type in which sums are carried out.
+    The shapes and `zero_nan` are those of `hs.attention`. The result has the type in which sums are
+    carried out.
 
     A causal one also adds `-inf` to the scores of the keys after `query + reach - m`. Those keys
     weigh nothing, so the kernel may skip them, unless they or their values are not finite. To tell,
@@ -85,11 +86,12 @@ def Plan_AttentionOp : Plan_Op<"attention", [Pure, AttrSizedOperandSegments]> {
   }];
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key, AnyRankedTensor:$value,
                        Optional<AnyRankedTensor>:$bias, Optional<Index>:$reach,
-                       Optional<AnyRankedTensor>:$spoilt, Hs_FloatAttr:$scale);
+                       Optional<AnyRankedTensor>:$spoilt, Hs_FloatAttr:$scale,
+                       UnitAttr:$zero_nan);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`bias` $bias^)? (`causal` $reach^ `unless` $spoilt)? `scale` $scale
-    attr-dict `:` functional-type(operands, results)
+    (`zero_nan` $zero_nan^)? attr-dict `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
     static constexpr int64_t kMostParts = 16, kUncheckedKeys = 128;

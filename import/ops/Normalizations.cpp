@@ -69,7 +69,9 @@ Values convertLayerNormalization(const Call &call) {
   Values results = normalizeFrom(NormalizeKind::Layer, call.input(0), call.integer("axis", -1),
                                  epsilonOf(call), call.input(1), call.optional(2));
   ElementType stash = call.elementType("stash_type", ElementType::F32);
-  return {results[0], cast(results[1], stash), cast(results[2], stash)};
+  // From opset 17 it has the input's type. PyTorch may give an f32 input a scale of f16.
+  Value y = call.opset() >= 17 ? cast(results[0], call.input(0).type()) : results[0];
+  return {y, cast(results[1], stash), cast(results[2], stash)};
 }
 
 Values convertRmsNormalization(const Call &call) {

@@ -50,7 +50,8 @@ constexpr AttributeRule kAttributeRules[] = {{"after", Form::Sizes, Fallback{0}}
                                              {"steps", Form::Integers, Fallback{1}},
                                              {"strides", Form::Integers, Fallback{1, 2}},
                                              {"values", Form::Sizes},
-                                             {"window", Form::Integers}};
+                                             {"window", Form::Integers},
+                                             {"zero_nan", Form::Flag, Fallback{0}}};
 
 class OpCreator {
 public:

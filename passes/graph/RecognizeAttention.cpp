@@ -76,13 +76,25 @@ std::optional<Scores> matchScores(Value value, Type element) {
   return scores ? scores : matchProduct(sum->getOperand(1), element, sum->getOperand(0));
 }
 
+/// `x`, if `value` is `select(isnan(x), 0, x)` and nothing else needs any of it.
+Value skipNanGuard(Value value) {
+  Operation *select = producedBy(value, Kind::Select);
+  if (!select || !value.hasOneUse() || hs::getSplatFloat(select->getOperand(1)) != 0)
+    return {};
+  Value guarded = select->getOperand(2);
+  Operation *test = producedBy(select->getOperand(0), Kind::IsNan);
+  bool isGuard = test && test->hasOneUse() && test->getOperand(0) == guarded && guarded.hasNUses(2);
+  return isGuard ? guarded : Value();
+}
+
 Value recognize(OpBuilder &builder, Operation *op) {
   auto mix = dyn_cast<hs::DotOp>(op);
   if (!mix)
     return {};
   Type element = mix.getType().getElementType();
-  auto softmax = skipPlumbing(mix.getLhs(), element).getDefiningOp<hs::SoftmaxOp>();
-  if (!softmax || !softmax->hasOneUse() || softmax.getLog() ||
+  Value weights = skipPlumbing(mix.getLhs(), element), guarded = skipNanGuard(weights);
+  auto softmax = (guarded ? guarded : weights).getDefiningOp<hs::SoftmaxOp>();
+  if (!softmax || (!guarded && !softmax->hasOneUse()) || softmax.getLog() ||
       softmax.getAxis() != softmax.getType().getRank() - 1)
     return {};
   std::optional<Scores> scores = matchScores(softmax.getInput(), element);
@@ -100,7 +112,8 @@ Value recognize(OpBuilder &builder, Operation *op) {
     return hs::create<hs::ReshapeOp>(builder, location, matrices, shape);
   };
   return hs::create<hs::AttentionOp>(builder, location, regroup(query), regroup(key), mix.getRhs(),
-                                     scores->bias ? regroup(scores->bias) : Value(), scores->scale);
+                                     scores->bias ? regroup(scores->bias) : Value(), scores->scale,
+                                     static_cast<bool>(guarded));
 }
 
 struct RecognizeAttentionPass : impl::RecognizeAttentionBase<RecognizeAttentionPass> {

@@ -165,11 +165,11 @@ private:
     Value decay = power(state[0]);
     Value total = b_.loop(count, "key", constant(0), [&](const SizeExpr &key, ValueRange sum) {
       Value weights = power(loadRows(row_, scores_, key));
-      storeRows(weights, scores_, key);
+      storeRows(weightsForValues(b_, weights), scores_, key);
       prefetchKey(first + key);
       return Tiles{b_.add(sum[0], weights)};
     })[0];
-    mix(first, count, decay);
+    mix(first, count, weightsForValues(b_, decay));
     return {peak, b_.multiplyAdd(state[1], decay, total)};
   }
 
@@ -202,9 +202,7 @@ private:
   }
 
   void finish(Value total) {
-    // With no keys at all, the result is an empty sum.
-    Value scale = b_.choose({b_.extentOf(problem_.k) - 1},
-                            arith::DivFOp::create(b_, constant(1), total), constant(0));
+    Value scale = scaleForTotals(b_, total);
     b_.loop(columns_, "column", [&](const SizeExpr &column) {
       storeRows(times(loadRows(row_, mixed_, column), scale), mixed_, column);
     });

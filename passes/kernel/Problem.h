@@ -96,6 +96,8 @@ struct Problem {
   /// Of a contraction: whether the factors are words of several elements, as in `tile.dot_words`.
   bool multipliesWords = false;
   double scale = 1;
+  /// Of an attention: whether a row of weights that would be NaN is zero.
+  bool zeroesNan = false;
   /// Of an attention that hides the keys after `query + diagonal`: see `plan.attention`.
   struct Causal {
     SizeExpr diagonal;

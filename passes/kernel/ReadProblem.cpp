@@ -385,6 +385,7 @@ private:
     }
     problem_.skeleton = Skeleton::Attention;
     problem_.scale = op.getScale();
+    problem_.zeroesNan = op.getZeroNan();
     return {};
   }
 

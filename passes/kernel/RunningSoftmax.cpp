@@ -1,5 +1,7 @@
 #include "passes/kernel/RunningSoftmax.h"
 
+#include "passes/kernel/Skeletons.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <numbers>
@@ -120,15 +122,13 @@ RunningSoftmax::Step RunningSoftmax::absorb(Value scores, Value peak, Value tota
     step.weights = b_.convert(b_.convert(step.weights, problem_.factors[0]->type), b_.getF32Type());
   step.decay = weigh(peak, reference);
   step.total = b_.add(scaleRows(total, step.decay), sum(step.weights, /*withinThreads=*/true));
+  step.weights = weightsForValues(b_, step.weights);
+  step.decay = weightsForValues(b_, step.decay);
   return step;
 }
 
 Value RunningSoftmax::normalize(Value mixed, Value wholeTotal) {
-  Layout layout = tile::layoutOf(wholeTotal.getType());
-  Value scale =
-      arith::DivFOp::create(b_, constant(layout, 1), wholeTotal, arith::FastMathFlags::arcp);
-  // With no keys at all, the result is an empty sum.
-  return scaleRows(mixed, b_.choose({b_.extentOf(problem_.k) - 1}, scale, constant(layout, 0)));
+  return scaleRows(mixed, scaleForTotals(b_, wholeTotal));
 }
 
 Value RunningSoftmax::merge(ArrayRef<Part> parts) {
@@ -140,7 +140,7 @@ Value RunningSoftmax::merge(ArrayRef<Part> parts) {
   for (const Part &part : parts) {
     Value weight = weigh(part.peak, reference);
     total = b_.multiplyAdd(part.wholeTotal, weight, total);
-    mixed = b_.multiplyAdd(part.mixed, weight, mixed);
+    mixed = b_.multiplyAdd(part.mixed, weightsForValues(b_, weight), mixed);
   }
   return normalize(mixed, total);
 }

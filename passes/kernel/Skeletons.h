@@ -43,6 +43,12 @@ Tiles combine(KernelBuilder &builder, const Reduction &reduction, mlir::ValueRan
 /// How many of an attention's first keys matter to the queries before `endQuery`.
 SizeExpr countVisibleKeys(KernelBuilder &builder, const SizeExpr &batch, const SizeExpr &endQuery);
 
+/// With `Problem::zeroesNan`, a row's total alone keeps its NaN, and the row is then scaled by
+/// zero. Its sums must stay free of it, but for what values that are not finite put there.
+mlir::Value weightsForValues(KernelBuilder &builder, mlir::Value weights);
+/// What an attention's sums are multiplied by, given each row's total weight.
+mlir::Value scaleForTotals(KernelBuilder &builder, mlir::Value totals);
+
 /// Whether there is one reduction, and nothing is stored along its rows.
 bool goesThroughRowsOnce(const Problem &problem);
 

@@ -314,7 +314,7 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
     Value sums = plan::AttentionOp::create(
         b, plan::getTensorType(context.shape, b.getF32Type()), dense[0], dense[1], dense[2],
         dense.size() > 3 && !causal.replacesBias ? dense[3] : nullptr, causal.reach, causal.spoilt,
-        b.getF64FloatAttr(op.getScale()));
+        b.getF64FloatAttr(op.getScale()), op.getZeroNanAttr());
     return narrowTo(b, {sums, rowMajor(rank), context.shape}, context.elementType);
   }
   AxisOrder swapped = rowMajor(rank);
@@ -331,7 +331,12 @@ Laid lower(hs::AttentionOp op, const OpContext &context) {
     Value biased = arith::AddFOp::create(b, scaled, b.widen(x[1]));
     return b.createOrFold<arith::TruncFOp>(context.elementType, biased);
   });
-  Laid weights = narrowTo(b, buildSoftmax(b, scores, rank - 1, false), context.elementType);
+  Laid weights = buildSoftmax(b, scores, rank - 1, false);
+  if (op.getZeroNan())
+    weights = b.map(weights, [&](ValueRange x) {
+      return arith::MaxNumFOp::create(b, x[0], b.scalar(x[0].getType(), 0));
+    });
+  weights = narrowTo(b, weights, context.elementType);
   return narrowTo(b, buildDot(b, weights, value), context.elementType);
 }
 

@@ -170,6 +170,14 @@ def test_gelu_keeps_its_digits_in_the_negative_tail(runner, target):
     np.testing.assert_allclose(y[x > -5], exact[x > -5], rtol=1e-3)
 
 
+def test_a_layer_norm_keeps_its_inputs_type(runner, target):
+    x, scale = np.float32([[1, 3]]), np.float16([2, 4])
+    model = parse("(float[n, 2] x, float16[2] s) => (y) { y = LayerNormalization(x, s) }")
+    (y,) = runner.run(model, {"x": x, "s": scale}, target)
+    assert y.dtype == np.float32
+    np.testing.assert_allclose(y, [[-2, 4]], rtol=1e-3)
+
+
 def test_random_transposed_convolutions(runner):
     draw = np.random.default_rng(0)
     for _ in range(100):

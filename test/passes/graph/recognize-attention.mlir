@@ -19,6 +19,20 @@ func.func @scaled_scores_and_mask(%q: !rows, %k: !rows, %v: !rows, %mask: !score
   return %y : !rows
 }
 
+// CHECK-LABEL: @nan_weights_become_zero
+// CHECK: %[[Y:.+]] = hs.attention %arg0, %{{.+}}, %arg2 scale 1.0{{.*}} zero_nan
+// CHECK-NEXT: return %[[Y]]
+func.func @nan_weights_become_zero(%q: !rows, %kt: !columns, %v: !rows) -> !rows {
+  %raw = hs.dot %q, %kt : (!rows, !columns) -> !scores
+  %p = hs.softmax %raw along -1 : !scores
+  %bad = hs.isnan %p : !scores
+  %zero = hs.literal dense<0.0> : tensor<f16>
+  %zeros = hs.broadcast %zero : !hs.tensor<[], f16> -> !scores
+  %safe = hs.select %bad, %zeros, %p : !scores
+  %y = hs.dot %safe, %v : (!scores, !rows) -> !rows
+  return %y : !rows
+}
+
 // CHECK-LABEL: @scaled_operands_and_wide_softmax
 // CHECK-NEXT: %[[K:.+]] = hs.transpose %arg1 permutation [0, 2, 1]
 // CHECK-NEXT: %[[Y:.+]] = hs.attention %arg0, %[[K]], %arg2 scale 2.500000e-01

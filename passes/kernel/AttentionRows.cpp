@@ -1,10 +1,20 @@
-// Which keys a causal attention has to go through.
+// What the attention of the CPU and of GPUs do alike: which keys to go through, and how a row ends.
 #include "dialects/plan/PlanOps.h"
 #include "passes/kernel/Skeletons.h"
 
 using namespace mlir;
 
 namespace hotshape {
+namespace {
+
+/// Zero wherever `test` is zero or NaN.
+Value ifPositive(KernelBuilder &b, Value test, Value value) {
+  Value zeros = b.zeros(tile::layoutOf(test.getType()), b.getF32Type());
+  return arith::SelectOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, test, zeros), value, zeros);
+}
+
+} // namespace
 
 SizeExpr countVisibleKeys(KernelBuilder &b, const SizeExpr &batch, const SizeExpr &endQuery) {
   const Problem &problem = b.problem;
@@ -21,6 +31,20 @@ SizeExpr countVisibleKeys(KernelBuilder &b, const SizeExpr &batch, const SizeExp
   SizeExpr seen =
       max(max(endQuery, plan::AttentionOp::kUncheckedKeys) + b.known(problem.causal->diagonal), 1);
   return b.let(min(seen + b.count(isSpoilt, "spoilt") * keys, keys), "visible");
+}
+
+Value weightsForValues(KernelBuilder &b, Value weights) {
+  return b.problem.zeroesNan ? ifPositive(b, weights, weights) : weights;
+}
+
+Value scaleForTotals(KernelBuilder &b, Value totals) {
+  Layout layout = tile::layoutOf(totals.getType());
+  Value scale = arith::DivFOp::create(b, b.splat(layout, b.getF32FloatAttr(1)), totals,
+                                      arith::FastMathFlags::arcp);
+  if (b.problem.zeroesNan)
+    return ifPositive(b, totals, scale);
+  // With no keys at all, the result is an empty sum.
+  return b.choose({b.extentOf(b.problem.k) - 1}, scale, b.zeros(layout, b.getF32Type()));
 }
 
 } // namespace hotshape
